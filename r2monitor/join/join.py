@@ -17,7 +17,8 @@ from r2monitor.core.timebase import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
 from r2monitor.join.entry import LABEL, MATCHED, NOTHING, PAIR_VALUES, PREDICTION, Counts, Half, Matcher
 from r2monitor.join.keys import keys_of
 from r2monitor.join.store import JoinStore, Queue
-from r2monitor.store.schema import SavedJoin, SavedJoinCounts, as_kind
+from r2monitor.store.join_schema import SavedJoin, SavedJoinCounts
+from r2monitor.store.schema import as_kind
 
 DELAY_BOUNDS = np.array([SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR])
 DELAY_BOUNDS = np.append(DELAY_BOUNDS, DAY * np.array([1, 3, 7, 30, 90, 180]))

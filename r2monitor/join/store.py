@@ -13,7 +13,7 @@ import numpy as np
 
 from r2monitor.core.arrays import Ints
 from r2monitor.join.unsaved import UnsavedRows
-from r2monitor.store.schema import SavedJoin, Timer
+from r2monitor.store.join_schema import SavedJoin, Timer
 
 _KEYS_PER_QUERY = 500
 _KEYS_PER_TIMER = 1024

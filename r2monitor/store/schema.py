@@ -11,6 +11,7 @@ from msgspec import Struct, convert, to_builtins
 from numpy import ndarray as Array  # a row for each model, series or pair, as each class says
 
 from r2monitor.core.arrays import Table
+from r2monitor.store.join_schema import SavedJoin
 
 FORMAT_VERSION = 2
 S = TypeVar("S", bound=Struct)
@@ -263,39 +264,6 @@ class SavedMonitor(Struct):
     series: SavedSeries
     windows: SavedWindows
     watcher: SavedWatcher
-
-
-class SavedJoinCounts(Struct):
-    waiting: list[int]
-    expired: list[int]
-    duplicates: list[int]
-    conflicts: int
-    predictions: int
-    matched: int
-    evicted: int
-    delay_counts: list[int]
-    delay_seconds: float
-
-
-class Timer(Struct, array_like=True):
-    """Rows of the join that fall due together: when their latest does."""
-
-    opened: int
-    since: int
-    arrived: int
-    keys: list[int]  # empty once they are stored, under `number`
-    number: int | None = None
-
-
-class SavedJoin(Struct):
-    """All but its rows, which have tables of their own."""
-
-    clock: int
-    deleted: list[tuple[str, int]]
-    counts: list[tuple[str | None, SavedJoinCounts]]
-    queues: list[tuple[tuple[str | None, bool], list[Timer]]]
-    next_timer: int
-    content_bytes: int
 
 
 class SavedTally(Struct):
