@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from r2monitor.join import entry
 from r2monitor.join.keys import keys_of
-from r2monitor.join.unsaved import UnsavedRows
+from r2monitor.join.match import MAX_PREDICTIONS
 from tests.support.offline import START
 
 DAY = 86_400
@@ -175,7 +174,7 @@ def many(start, count):
 
 def test_expiry_frees_the_disk(offline):
     daemon = joined(offline, "join: {wait: 1h}")
-    daemon.post(many(0, 30_000))
+    daemon.post(many(0, 100_000))
     daemon.restart()
     full = daemon.metrics()("state_size_bytes")
     daemon.wait("2h")
@@ -201,10 +200,10 @@ def test_past_its_size_the_oldest_records_expire_early(offline):
 
 def test_one_id_cannot_grow_without_bound(offline):
     daemon = joined(offline, "join: {distinct_by: [n]}")
-    daemon.post([{"id": 1, "n": n, "prediction": 1} for n in range(entry.MAX_HALVES + 5)])
+    daemon.post([{"id": 1, "n": n, "prediction": 1} for n in range(MAX_PREDICTIONS + 5)])
     assert daemon.metrics()("records_rejected_total", source="join", reason="too_many_for_id") == 5
     daemon.post([{"id": 1, "label": 1}])
-    assert daemon.metrics()("pairs_total") == entry.MAX_HALVES
+    assert daemon.metrics()("pairs_total") == MAX_PREDICTIONS
 
 
 def test_a_deleted_model_takes_its_waiting_predictions_with_it(offline):
@@ -256,7 +255,7 @@ def test_random_streams_match_a_plain_join(offline, seed):
 
 def test_ids_that_share_a_row_stay_apart(offline, monkeypatch):
     def one_row(ids):
-        return [7] * len(ids), keys_of(ids)[1]
+        return np.full(len(ids), 7, np.uint64), keys_of(ids)[1]
 
     monkeypatch.setattr("r2monitor.join.join.keys_of", one_row)
     daemon = joined(offline, "join: {wait: 1h}")
@@ -268,19 +267,3 @@ def test_ids_that_share_a_row_stay_apart(offline, monkeypatch):
     get = daemon.metrics()
     assert (get("pairs_total"), get("residual_mean"), get("rmse")) == (2, 1, 1)
     assert (get.total("join_expired_total"), get.total("join_waiting")) == (3, 1)
-
-
-def test_unsaved_changes_behave_as_a_dict():
-    rng = np.random.default_rng(5)
-    pool = np.append(rng.integers(-(2**63), 2**63 - 1, 400), [-(2**63), 2**63 - 1])
-    changes, expected = UnsavedRows(), {}
-    for turn in range(300):
-        keys = np.unique(rng.choice(pool, rng.choice([0, 1, 5, 60])))
-        entries = [rng.bytes(rng.integers(0, 4)) for _ in keys]
-        changes.put(keys, entries)
-        expected.update(zip(keys.tolist(), entries, strict=True))
-        changed, found = changes.get(pool)
-        assert dict(zip(pool[changed].tolist(), found, strict=True)) == expected
-        if turn % 50 == 0:  # as after a checkpoint that failed
-            rows = [row for some in changes.in_key_order(7) for row in zip(*some, strict=True)]
-            assert rows == sorted(expected.items())

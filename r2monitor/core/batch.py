@@ -88,6 +88,17 @@ class Batch:
         own = self.columns.items()
         return {name.removeprefix(_FIELD): column for name, column in own if name.startswith(_FIELD)}
 
+    @property
+    def further(self) -> dict[str, Any]:
+        """The columns that mean nothing to the join, which passes them on to the pair."""
+        return {name: column for name, column in self.columns.items() if ":" in name}
+
+    @property
+    def predicted(self) -> Ints:
+        """When each pair's prediction was made. Only a joined pair's can differ from its `time`."""
+        predicted: Ints = self.columns.get("predicted", self.time)
+        return predicted
+
     def __len__(self) -> int:
         return len(self.time)
 
@@ -112,7 +123,7 @@ class Batch:
 
         def joined(name: str, like: Column) -> Column:
             own = [
-                part.columns[name] if name in part.columns else _missing(like, len(part)) for part in parts
+                part.columns[name] if name in part.columns else part._missing(name, like) for part in parts
             ]
             if isinstance(like, Names):
                 return Names.concat(own)
@@ -120,6 +131,13 @@ class Batch:
 
         examples = {name: column for part in parts for name, column in part.columns.items()}
         return Batch(**{name: joined(name, like) for name, like in examples.items()})
+
+    def _missing(self, name: str, like: Column) -> Any:
+        if not isinstance(like, np.ndarray):
+            return pa.nulls(len(self), pa.string())
+        if name == "predicted":
+            return self.time
+        return np.full(len(self), np.nan if like.dtype.kind == "f" else 0, like.dtype)
 
     def to_bytes(self) -> pa.Buffer:
         """An Arrow IPC stream. `origin` is left out, since it means nothing without the input."""
@@ -143,10 +161,6 @@ class Batch:
 def field_columns(fields: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
     """Gives the user's fields column names that cannot clash with ours."""
     return {_FIELD + path: column for path, column in fields.items()}
-
-
-def _missing(like: Column, count: int) -> Any:
-    return np.full(count, np.nan) if isinstance(like, np.ndarray) else pa.nulls(count, pa.string())
 
 
 def _from_arrow(column: pa.Array) -> Column:

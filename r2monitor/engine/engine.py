@@ -1,10 +1,11 @@
 """Takes records and the passing of time, and gives snapshots. Every way of running goes through this."""
 
-import sqlite3
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from r2monitor.config.schema import Config
 from r2monitor.config.values import Window
@@ -17,11 +18,19 @@ from r2monitor.engine.monitor import Monitor
 from r2monitor.engine.repeats.repeats import Repeats
 from r2monitor.engine.snapshot import ModelView, Snapshot
 from r2monitor.engine.tally import Tally
-from r2monitor.join.entry import MAX_HALVES
+from r2monitor.join.accounts import Counts
 from r2monitor.join.join import Join
+from r2monitor.join.match import MAX_PREDICTIONS, Fate
+from r2monitor.store.checkpoint import Checkpoint, Unsaved
 from r2monitor.store.schema import SavedEngine
 
-_AT_ONCE = 200_000  # records; the join makes several Python objects of each
+
+class Added(NamedTuple):
+    """What became of some records, which are given by their `origin`."""
+
+    late: Ints  # those whose pair was late
+    joining: Ints = np.zeros(0, np.int64)  # those that went to the join
+    fates: NDArray[np.int8] = np.zeros(0, np.int8)  # of each of those
 
 
 class Engine:
@@ -32,14 +41,16 @@ class Engine:
     """
 
     def __init__(
-        self, config: Config, now: int, db: sqlite3.Connection, saved: SavedEngine | None = None
+        self, config: Config, now: int, checkpoint: Checkpoint, saved: SavedEngine | None = None
     ) -> None:
         self.tally = Tally(saved.tally if saved else None)
         self._monitor = monitor = Monitor(config, now, saved.monitor if saved else None)
-        self._join = Join(config, db, saved.join if saved else None)
-        self.repeats = Repeats(db)  # a checkpoint writes its `store` too
+        self._join = Join(config, checkpoint, saved.join if saved else None)
+        self.repeats = Repeats(checkpoint.db)
+        self.unsaved: list[Unsaved] = [self._join, self.repeats.store]  # a checkpoint writes these too
         self._replay_start: int | None = None
-        self.join_rows = self._join.store  # a checkpoint writes them along with `saved`
+        self.interrupt, self.forget_matched = self._join.clocks.interrupt, self._join.keeper.forget_matched
+        self.write_files, self.close = self._join.write_files, self._join.store.close
         self.on_pairs: Callable[[Batch], None] = lambda pairs: None  # sees every pair that is scored
         self.flush, self.timelines, self.take_events = monitor.flush, monitor.timelines, monitor.take_events
         self.reset = monitor.reset
@@ -64,23 +75,25 @@ class Engine:
     def needs_flush(self) -> bool:
         return self._monitor.has_pending
 
-    def add(self, records: Batch | Summaries, now: int) -> Ints:
-        """Returns the `origin` of each pair that was late."""
+    @property
+    def needs_saving(self) -> bool:
+        """Whether a checkpoint is needed now, to free memory or the disk."""
+        return self._join.needs_saving or self.repeats.store.needs_saving
+
+    def add(self, records: Batch | Summaries, now: int) -> Added:
         if not len(records):
-            return records.origin
+            return Added(records.origin)
         if isinstance(records, Summaries):
-            return records.origin[self._monitor.add_summaries(records, now)]
-        if len(records) > _AT_ONCE:
-            parts = (records.take(slice(n, n + _AT_ONCE)) for n in range(0, len(records), _AT_ONCE))
-            return np.concatenate([self.add(part, now) for part in parts])
+            return Added(records.origin[self._monitor.add_summaries(records, now)])
         joining = needs_join(records, self._settings)
         if not joining.any():
-            return self._add_pairs(records, now)
+            return Added(self._add_pairs(records, now))
         # Rows stand in for origins meanwhile, to put joined and complete pairs back in order of arrival.
         numbered = records.with_columns(origin=np.arange(len(records)))
-        joined = self._join.add(numbered.where(joining), self._join_time(now))
+        joined, fates = self._join.add(numbered.where(joining), self._join_time(now))
+        refused = int((fates == Fate.refused).sum())
         self.tally.reject_joined(
-            "too_many_for_id", self._join.take_overflow(), f"an id may have {MAX_HALVES} predictions.", now
+            "too_many_for_id", refused, f"an id may have {MAX_PREDICTIONS} predictions.", now
         )
         pairs = numbered.where(~joining)
         if joined and len(pairs):
@@ -88,48 +101,57 @@ class Engine:
             pairs = pairs.take(np.argsort(pairs.origin, kind="stable"))
         elif joined:
             pairs = joined
-        return records.origin[self._add_pairs(pairs, now)]
+        self._add_settled(now)
+        return Added(records.origin[self._add_pairs(pairs, now)], records.origin[joining], fates)
 
     def advance(self, now: int, caught_up: bool = False, paused: bool = False) -> bool:
         """Does one step of what the passing of time calls for. Returns whether there is more to do at once.
 
-        Until the sources are `caught_up`, a label may be waiting to be read, so the join's time stands still.
-        While input is `paused`, everything does.
+        Until the sources are `caught_up`, a label may be waiting to be read, so nothing expires. Call
+        `interrupt` while one is down. While input is `paused`, everything stands still.
         """
-        self._join.tick(now, caught_up and not paused)
-        if paused:
-            return False
-        more = self._run_timers(now)
-        if self._replay_start is None:
+        self._join.clocks.tick(now, caught_up and not paused)
+        more = not paused and self._join.keeper.sweep(self._join_time(now))
+        self._join.keeper.keep_within_limits()
+        self._add_settled(now)
+        if self._replay_start is None and not paused:
             self._monitor.advance(now)
-            self._join.drop_idle_counts(self._monitor.has_model)
+            self._join.close_unused(self._monitor.has_model)
         return more
 
     def finish(self, now: int) -> None:
         """No more records will come: releases the pairs that are settling, and judges the last evidence."""
-        while self._run_timers(now, final=True):
-            pass
+        while self._join.keeper.sweep(self._join_time(now), final=True):
+            self._join.keeper.keep_within_limits()
+            self._add_settled(now)
         self._monitor.finish(now)
 
-    def delete(self, model: str, now: int) -> bool:
-        return self._monitor.delete(model) | self._join.delete(model, now)
+    def delete(self, model: str) -> bool:
+        return self._monitor.delete(model) | self._join.delete(model)
 
     def snapshot(self, now: int, segment_intervals: bool = False) -> Snapshot:
         scored = self._monitor.observe(now).snapshot(segment_intervals)
-        return replace(scored, join=self._join.counts(), join_bytes=self.join_rows.size)
+        return replace(scored, join=self._join_counts(), join_bytes=self._join.store.size)
 
     def models(self, now: int) -> list[ModelView]:
         """The part of a snapshot that findings need, which costs far less."""
         return self._monitor.observe(now).models()
 
+    def _join_counts(self) -> dict[str | None, Counts]:
+        """A forgotten model's go out of sight once nothing of it waits."""
+        return {
+            name: counts
+            for name, counts in self._join.counts().items()
+            if name is None or self._monitor.has_model(name) or any(counts.waiting)
+        }
+
     def saved(self) -> SavedEngine:
+        """Call `write_files` first."""
         return SavedEngine(self._monitor.saved(), self._join.saved(), self.tally.saved())
 
-    def _run_timers(self, now: int, final: bool = False) -> bool:
-        worked, pairs = self._join.run_timers(self._join_time(now), final)
-        if pairs:
+    def _add_settled(self, now: int) -> None:
+        if pairs := self._join.take_settled():
             self._add_pairs(pairs, now)
-        return worked
 
     def _join_time(self, now: int) -> int | None:
         return now if self._replay_start is None else None

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from r2monitor.config.schema import ModelSettings
 from r2monitor.core.arrays import Ints
-from r2monitor.join.entry import Counts
+from r2monitor.join.accounts import Counts
 from r2monitor.stats.bias.alarms import BiasStatus
 from r2monitor.stats.drift import DriftEvent
 from r2monitor.stats.episode import AlarmEvent, BiasEpisode, ErrorEpisode

@@ -1,247 +1,207 @@
 """Takes batches of lone predictions and labels, and gives back the pairs that they complete."""
 
-import sqlite3
-from collections.abc import Callable, Iterable, Mapping
-from copy import deepcopy
-from itertools import chain, repeat
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
-from r2monitor.config.schema import Config, ModelSettings
-from r2monitor.core.arrays import group_by
-from r2monitor.core.batch import Batch, Names, field_columns
-from r2monitor.core.timebase import DAY, FOREVER, HOUR, MINUTE, NEVER, SECOND
-from r2monitor.join.entry import LABEL, MATCHED, NOTHING, PAIR_VALUES, PREDICTION, Counts, Half, Matcher
-from r2monitor.join.keys import keys_of
-from r2monitor.join.store import JoinStore, Queue
-from r2monitor.store.join_schema import SavedJoin, SavedJoinCounts
-from r2monitor.store.schema import as_kind
+from r2monitor.config.schema import Config
+from r2monitor.core.arrays import Ints, Table, is_sorted, rank_in_run, run_starts
+from r2monitor.core.batch import Batch, Names
+from r2monitor.core.timebase import NEVER
+from r2monitor.join import rows as r
+from r2monitor.join import upgrade
+from r2monitor.join.accounts import Accounts, Counts
+from r2monitor.join.expiry import END_OF_TIME, Clocks
+from r2monitor.join.keeper import Keeper, release
+from r2monitor.join.keys import by_id, keys_of
+from r2monitor.join.match import Meeting
+from r2monitor.join.variants import variants_of
+from r2monitor.store.checkpoint import Checkpoint
+from r2monitor.store.join_schema import SavedJoin
 
-DELAY_BOUNDS = np.array([SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR])
-DELAY_BOUNDS = np.append(DELAY_BOUNDS, DAY * np.array([1, 3, 7, 30, 90, 180]))
-_TIMERS_AT_ONCE = 64  # so that a mass expiry does not hold up everything else
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(dict[int, list[Half]]).decode  # a row: each id's entry, by its tag
+_AT_ONCE, _FEWEST_AT_ONCE = 65_536, 64  # records
+_FOR_ONE_ID = 256  # records in one round; each repeated label is held against each of its id's predictions
+
+
+class Joined(NamedTuple):
+    pairs: Batch | None  # each one's `origin` is that of the record that completed it
+    fates: NDArray[np.int8]  # by record
 
 
 class Join:
     """`now` is the wall time. A replay passes None, and goes by record time alone."""
 
-    def __init__(self, config: Config, db: sqlite3.Connection, saved: SavedJoin | None = None) -> None:
-        self.store = JoinStore(db, saved)
-        self._matcher = Matcher()
-        self._clock: int = NEVER  # record time
-        self._ticked: int | None = None
-        if saved:
-            self._clock, self._matcher.deleted = saved.clock, dict(saved.deleted)
-            self._matcher.counts.update((model, as_kind(Counts, counts)) for model, counts in saved.counts)
+    def __init__(self, config: Config, checkpoint: Checkpoint, saved: SavedJoin | None = None) -> None:
+        self._db = checkpoint.db
+        self._accounts, self.clocks = Accounts(saved.accounts if saved else None), Clocks(saved)
+        self.keeper = Keeper(checkpoint.folder, self._accounts, self.clocks, saved)
+        self.store = self.keeper.store
         self.configure(config)
+        if saved and saved.format1:
+            upgrade.open_accounts(saved.format1, self._accounts, saved.heard_until)
+            for rows, damaged in upgrade.old_rows(self._db, saved.format1, self._accounts, self._settings):
+                self.store.put(rows)
+                self.store.damaged += damaged
+                if self.store.recent.size > self.store.step_bytes:
+                    self.store.write()
 
     def configure(self, config: Config) -> None:
-        self._settings: Mapping[str | None, ModelSettings] = config.model_settings()
-        self._max_size = config.join_max_size
-        self._matcher.configure(self._settings)
+        self._settings, self.store.limit = config.model_settings(), config.join_max_size
+        if self._accounts.configure(self._settings):
+            self.keeper.rules_changed()
 
-    def add(self, records: Batch, now: int | None) -> Batch | None:
-        """The completed pairs. Each one's `origin` is that of the record that completed it."""
+    def add(self, records: Batch, now: int | None) -> Joined:
+        pairs, fates = [], []
+        at_once = min(max(self.store.step_bytes // 128, _FEWEST_AT_ONCE), _AT_ONCE)
+        size = -(-len(records) // -(-len(records) // at_once))  # even pieces
+        for start in range(0, len(records), size):
+            some = records.take(slice(start, start + size)) if size < len(records) else records
+            made, own = self._add(some, now)
+            pairs += made
+            fates.append(own)
+            self.keeper.keep_within_limits()
+        return Joined(Batch.concat(pairs) if pairs else None, np.concatenate(fates))
+
+    def _add(self, records: Batch, now: int | None) -> tuple[list[Batch], NDArray[np.int8]]:
+        """Most batches take one round. An id needs more if one of its rows runs out between its records."""
+        clock = np.maximum(np.maximum.accumulate(records.time), self.clocks.record)
+        self.clocks.record = int(clock[-1])
+        new = self._as_rows(records, clock if now is None else now)
+        fates, made = np.full(len(new), -1, np.int8), []
+        left, ids = by_id(new["key"], new["tag"])
+        while len(left):
+            chosen = left[self._may_share_a_round(ids, clock.take(left), now)]
+            made.append(self._round(r.take(new, chosen), chosen, clock, now, fates))
+            undone = fates.take(left) < 0
+            left, ids = left[undone], ids[undone]
+        rows, by = r.concat([one[0] for one in made]), np.concatenate([one[1] for one in made])
+        order = _in_order(rows, by)
+        return [self._as_pairs(r.take(rows, order), records.origin.take(by.take(order)))][: len(rows)], fates
+
+    def _as_rows(self, records: Batch, arrived: Ints | int) -> Table:
         assert records.id is not None
-        keys, tags = keys_of(records.id)
-        with self.store.editing(keys) as entries:
-            self._apply(records, keys, tags, entries, now)
-        self._schedule(self._clock if now is None else now)
-        self._count_delays()
-        return self._take_pairs()
+        rows, account = r.of_records(records), self._accounts.of_names(records.model)
+        rows["key"], rows["tag"] = keys_of(records.id)
+        rows["model"], rows["arrived"] = self._accounts.table["code"].take(account), arrived
+        if (variants := variants_of(records.model, records.fields, self._settings)).any():
+            rows["variant"] = variants * (rows["side"] == r.PREDICTION)
+        self._accounts.table["last_record"][account] = np.maximum(arrived, NEVER + 1)
+        return rows
 
-    def _apply(
-        self,
-        records: Batch,
-        keys: list[int],
-        tags: list[int],
-        entries: dict[int, bytes | None],
-        now: int | None,
-    ) -> None:
-        clocks = np.maximum(np.maximum.accumulate(records.time), self._clock)
-        matcher, self._clock = self._matcher, int(clocks[-1])
-        weights = (
-            repeat(None) if records.weight is None else pa.array(records.weight, from_pandas=True).to_pylist()
-        )
-        columns = (records.origin, records.prediction, records.label, records.time, clocks)
-        for key, tag, model, weight, fields, origin, prediction, label, time, clock in zip(
-            keys,
-            tags,
-            records.model.to_list(),
-            weights,
-            _fields_by_row(records),
-            *(c.tolist() for c in columns),
-            strict=False,
-        ):
-            # Each entry is encoded again at once, while it is still in the processor's cache.
-            before, arrived = entries[key], now or clock
-            row = _decode(before) if before else {}
-            entry = row[tag] = matcher.alive(row[tag], clock, now or FOREVER) if tag in row else []
-            if prediction != prediction:
-                matcher.add_label(
-                    key, entry, Half(LABEL, model, label, time, arrived, fields, weight), origin
+    def _may_share_a_round(self, ids: Ints, clock: Ints, now: int | None) -> NDArray[np.bool_]:
+        rank = rank_in_run(ids)
+        if now is not None:  # what arrives now cannot run out now
+            return rank < _FOR_ONE_ID
+        since_first = clock - clock.take(np.arange(len(ids)) - rank)
+        shares: NDArray[np.bool_] = since_first <= self._accounts.table["wait"].min()
+        return shares & (rank < _FOR_ONE_ID)
+
+    def _round(
+        self, new: Table, places: Ints, clock: Ints, now: int | None, fates: NDArray[np.int8]
+    ) -> tuple[Table, Ints]:
+        """Returns the pairs to release, and the place in the batch of the record that completed each."""
+        stored, addresses = self.store.find(new["key"])
+        rows = r.concat([stored, new])
+        order, ids = by_id(rows["key"], rows["tag"])
+        # One column says where each row is from: a record's place in the batch, or a stored row's address.
+        rows, is_new = r.take(rows, order), order >= len(stored)
+        source, account = np.concatenate((addresses, places)).take(order), self._accounts.of_rows(rows)
+        rewritten = np.zeros(len(rows), bool)
+        if len(stored):
+            rewritten, present = self._age(rows, ids, is_new, account, clock.take(source, mode="clip"), now)
+            if not present.all():
+                self.store.remove(source[~present & ~is_new])
+                rows, ids = r.where(rows, present), run_starts(ids[present]).cumsum() - 1
+                is_new, rewritten, source, account = (
+                    is_new[present],
+                    rewritten[present],
+                    source[present],
+                    account[present],
                 )
-            else:
-                own = Half(LABEL, model, label, time, arrived, status=MATCHED) if label == label else None
-                new = Half(PREDICTION, model, prediction, time, arrived, fields, weight)
-                matcher.add_prediction(key, entry, new, origin, own)
-            if (after := _encode(row)) != before:
-                entries[key] = after
+        meeting = Meeting(rows, ids, is_new, account, self._accounts)
+        fates[source[is_new]] = meeting.fate[is_new]
+        ready = rows["status"][meeting.pairs] == r.MATCHED
+        pairs = release(rows, meeting.pairs[ready])
+        rewritten |= meeting.changed
+        self.store.remove(source[rewritten & ~is_new])
+        self.store.put(r.where(rows, rewritten | is_new & meeting.kept))
+        return pairs, source.take(meeting.completed_by[ready])
 
-    def tick(self, now: int, caught_up: bool) -> None:
-        """Record time runs on in a silent stream, but not while records may be waiting to be read."""
-        if caught_up and self._ticked is not None and self._clock > NEVER:
-            self._clock = max(self._clock, min(self._clock + now - self._ticked, now))
-        self._ticked = now
+    def _age(
+        self, rows: Table, ids: Ints, is_new: NDArray[np.bool_], account: Ints, clock: Ints, now: int | None
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Ages stored rows up to their id's first record. Returns those that settled, and the rows that stay.
 
-    def run_timers(self, now: int | None, final: bool = False) -> tuple[bool, Batch | None]:
-        """One step of expiry. Returns whether anything was due, and the pairs that have settled.
-
-        `final` ends all settling.
+        A record that comes after one more of its id's rows has run out is left for the next round.
         """
-        wall = FOREVER if now is None else now
-        due = [
-            (queue, keys) for queue in list(self.store.queues) if (keys := self._pop_due(queue, wall, final))
-        ]
-        for (model, settling), keys in due:
-            self._revisit(
-                keys, wall, settled=(model, 2 * FOREVER if final else self._clock) if settling else None
-            )
-        worked = bool(due) or self._evict(wall)
-        pairs = self._take_pairs()
-        return worked, pairs and pairs.in_time_order()
+        settled, deadline = np.zeros(len(rows), bool), self.keeper.deadlines(rows, account, now)
+        if deadline.min(initial=END_OF_TIME, where=~is_new) >= self.clocks.record and account.min() >= 0:
+            return settled, ~settled
+        first, old = np.full(ids[-1] + 1, NEVER), (~is_new).nonzero()[0]
+        first[ids[is_new][::-1]] = clock[is_new][::-1]
+        stored = r.take(rows, old)
+        settled[old], gone = self.keeper.age(stored, account[old], first[ids[old]], now)
+        r.raw(rows)[old] = r.raw(stored)
+        next_end = np.full(len(first), END_OF_TIME)
+        np.minimum.at(next_end, ids[old[~gone]], self.keeper.deadlines(stored, account[old], now)[~gone])
+        present = ~is_new | (clock <= next_end[ids])
+        present[old[gone]] = False
+        return settled, present
 
-    def _pop_due(self, queue: Queue, now: int, final: bool) -> list[int]:
-        model, settling = queue
-        rules = self._matcher.rules[model]
-        duration = rules.settle if settling else rules.wait
-        keys: list[int] = []
-        for _ in range(_TIMERS_AT_ONCE):
-            if queue not in self.store.queues:
-                break
-            timer = self.store.queues[queue][0]
-            if not (final and settling) and (
-                timer.since + duration >= self._clock or timer.arrived + duration >= now
-            ):
-                break
-            keys += self.store.pop(queue)
-        return keys
+    def _as_pairs(self, rows: Table, origin: Ints) -> Batch:
+        return r.as_pairs(rows, Names(self._accounts.of_rows(rows), self._accounts.names), origin)
 
-    def _evict(self, now: int) -> bool:
-        """Expires the oldest timer's records early, if the join is too large."""
-        if self.store.size <= self._max_size:
-            return False
-        queues = {queue: timers[0].arrived for queue, timers in self.store.queues.items() if not queue[1]}
-        if queues:
-            oldest = min(queues, key=queues.__getitem__)
-            self._revisit(self.store.pop(oldest), now, evict_to=queues[oldest])
-        return bool(queues)
+    def take_settled(self) -> Batch | None:
+        """The pairs that were held for corrections and have been released, in order of time."""
+        rows, self.keeper.released = r.concat(self.keeper.released), []
+        if not len(rows):
+            return None
+        order = np.lexsort((rows["variant"], rows["key"], rows["time"] + rows["later"]))
+        return self._as_pairs(r.take(rows, order), np.zeros(len(rows), np.int64))
 
-    def _revisit(
-        self,
-        keys: list[int],
-        now: int,
-        settled: tuple[str | None, int] | None = None,
-        evict_to: int = NOTHING,
-    ) -> None:
-        def remaining(entry: list[Half]) -> list[Half]:
-            entry = self._matcher.alive(entry, self._clock, now, evict_to)
-            if settled:
-                self._matcher.release_settled(entry, *settled, now)
-            return self._matcher.alive(entry, self._clock, now) if settled else entry
+    def delete(self, model: str) -> bool:
+        return self._accounts.close(model)
 
-        with self.store.editing(keys) as entries:
-            for key in dict.fromkeys(keys):
-                if before := entries[key]:
-                    row = {tag: left for tag, entry in _decode(before).items() if (left := remaining(entry))}
-                    if (after := _encode(row) if row else b"") != before:
-                        entries[key] = after
-
-    def _schedule(self, arrived: int) -> None:
-        for queue, timers in self._matcher.timers.items():
-            rules = self._matcher.rules[queue[0]]
-            keys, since = timers[::2], timers[1::2]
-            if NEVER in since:  # in a replay, a record without a time waits to the end
-                keys, since = (
-                    [key for key, time in zip(keys, since, strict=True) if time > NEVER],
-                    [t for t in since if t > NEVER],
-                )
-            self.store.schedule(
-                queue, keys, since, arrived, (rules.settle if queue[1] else rules.wait) // 100
-            )
-        self._matcher.timers.clear()
-
-    def _count_delays(self) -> None:
-        for model, delays in self._matcher.delays.items():
-            counts, lengths = self._matcher.counts[model], np.maximum(delays, 0)
-            added = np.bincount(np.searchsorted(DELAY_BOUNDS, lengths), minlength=len(DELAY_BOUNDS) + 1)
-            counts.delay_counts = (added + (counts.delay_counts or 0)).tolist()
-            counts.delay_seconds += float((lengths / SECOND).sum())
-        self._matcher.delays.clear()
-
-    def _take_pairs(self) -> Batch | None:
-        pairs, self._matcher.pairs = self._matcher.pairs, []
-        return _as_records(pairs) if pairs else None
-
-    def take_overflow(self) -> int:
-        """How many records were turned away because their id has too many."""
-        count, self._matcher.overflowed = self._matcher.overflowed, 0
-        return count
-
-    def delete(self, model: str, now: int) -> bool:
-        if model not in self._matcher.counts:
-            return False
-        del self._matcher.counts[model]
-        self._matcher.deleted[model] = now
-        return True
-
-    def drop_idle_counts(self, is_known: Callable[[str], bool]) -> None:
-        """Lets a forgotten model's counters go, once nothing of it waits."""
-        for model, counts in list(self._matcher.counts.items()):
-            if model is not None and not is_known(model) and not any(counts.waiting):
-                del self._matcher.counts[model]
+    def close_unused(self, is_known: Callable[[str], bool]) -> None:
+        self._accounts.close_unused(is_known, self.clocks.heard_until)
 
     def counts(self) -> dict[str | None, Counts]:
-        return deepcopy(dict(self._matcher.counts))
+        return self._accounts.counts()
+
+    @property
+    def needs_saving(self) -> bool:
+        return self.keeper.unwritten or self.store.needs_saving
+
+    def write_files(self) -> None:
+        """Must come before `saved`. It raises OSError if the disk is full."""
+        self.store.write()
+        self.keeper.unwritten = False
 
     def saved(self) -> SavedJoin:
-        counts = [(model, as_kind(SavedJoinCounts, counts)) for model, counts in self._matcher.counts.items()]
-        return SavedJoin(self._clock, list(self._matcher.deleted.items()), counts, *self.store.saved())
+        clocks, keeper = self.clocks, self.keeper
+        return SavedJoin(
+            clocks.record,
+            clocks.heard_until,
+            self._accounts.saved(),
+            self.store.saved(),
+            keeper.forgotten,
+            keeper.damaged,
+        )
+
+    def write(self) -> None:
+        """Its part in a checkpoint's transaction."""
+        self.store.sync()
+        upgrade.drop_old_tables(self._db)
+
+    def written(self) -> None:
+        self.store.checkpointed()
 
 
-def _fields_by_row(records: Batch) -> Iterable[dict[str, str] | None]:
-    """Rows with the same values share one dict."""
-    if not records.fields:
-        return repeat(None)
-    columns = [Names.of(column) for column in records.fields.values()]
-    group, member = group_by(*(column.codes for column in columns))
-    values = [column.take(member).to_list() for column in columns]
-    distinct = [
-        {name: value for name, value in zip(records.fields, row, strict=True) if value} or None
-        for row in zip(*values, strict=True)
-    ]
-    return map(distinct.__getitem__, group.tolist())
-
-
-def _as_records(pairs: list[Any]) -> Batch:
-    origin, model, time, prediction, label, weight, fields = (
-        pairs[n::PAIR_VALUES] for n in range(PAIR_VALUES)
-    )
-    texts = {
-        name: pa.array([own.get(name) if own else None for own in fields], pa.string())
-        for name in set(chain.from_iterable(filter(None, fields)))
-    }
-    return Batch(
-        time=np.array(time),
-        prediction=np.array(prediction),
-        label=np.array(label),
-        model=Names.of(pa.array(model, pa.string())),
-        origin=np.array(origin),
-        weight=None if weight.count(None) == len(weight) else np.array(weight, float),
-        **field_columns(texts),
-    )
+def _in_order(pairs: Table, completed_by: Ints) -> Ints:
+    """By the record that completed them. Ties are broken in a way that no batching changes."""
+    order = (np.sort(completed_by << 32 | np.arange(len(pairs))) & 2**32 - 1).astype(np.int64)
+    if is_sorted(completed_by.take(order) - np.arange(len(pairs))):  # no ties
+        return order
+    return np.lexsort((pairs["variant"], pairs["time"], pairs["model"], completed_by))

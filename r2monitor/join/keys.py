@@ -1,4 +1,6 @@
-"""Turns ids into integers, which SQLite stores in half the space and finds faster than text."""
+"""Turns ids into numbers of one size. The ids themselves are never stored."""
+
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -6,18 +8,46 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-_OWN_BITS, _TAG_BITS = 24, 32
+from r2monitor.core.arrays import Ints
+
+Keys: TypeAlias = NDArray[np.uint64]
+Tags: TypeAlias = NDArray[np.uint32]
 
 
-def keys_of(ids: pa.Array) -> tuple[list[int], list[int]]:
-    """Each id's row, and a tag that tells it from the rare other id in that row.
+def keys_of(ids: pa.Array) -> tuple[Keys, Tags]:
+    """Each id's key, and a tag that tells it from the rare other id with that key: 96 bits in all.
 
-    Ids that differ only in their last three characters get neighbouring rows, so counters write few pages.
+    Stored rows can be found by these hashes alone, so the recipe must never change.
     """
-    stem, whole = _hashes(pc.utf8_slice_codeunits(ids, 0, -3)), _hashes(ids)
-    keys = stem << _OWN_BITS | whole >> (64 - _OWN_BITS)
-    return keys.view(np.int64).tolist(), (whole % 2**_TAG_BITS).tolist()
+    stem, whole = hashes(pc.utf8_slice_codeunits(ids, 0, -3)), hashes(ids)
+    tags = whole.astype(np.uint32)
+    return spread(stem << np.uint64(24) | whole >> np.uint64(40), tags), tags
 
 
-def _hashes(texts: pa.Array) -> NDArray[np.uint64]:
+def spread(numbers: Keys, tags: Tags) -> Keys:
+    """Makes the high bits even, since the index goes by those."""
+    return numbers ^ tags * np.uint64(0x9E3779B97F4A7C15)
+
+
+def hashes(texts: pa.Array) -> Keys:
     return np.fromiter(map(xxh3_64_intdigest, texts.view(pa.binary()).to_numpy(False)), np.uint64, len(texts))
+
+
+def by_id(keys: Keys, tags: Tags) -> tuple[Ints, Ints]:
+    """An order that puts equal ids together and leaves them in their order; and each one's id, from 0 up."""
+    # Sorting plain numbers is many times faster than argsort, so each key's low bits give way to its row.
+    bits = len(keys).bit_length()
+    packed = np.sort(keys >> bits << bits | np.arange(len(keys), dtype=np.uint64))
+    order, high = (packed & (1 << bits) - 1).view(np.int64), packed >> bits
+    differs = _differs(keys.take(order), tags.take(order))
+    if (differs & (high[1:] == high[:-1])).any():
+        order = np.lexsort((tags, keys))
+        differs = _differs(keys.take(order), tags.take(order))
+    ids = np.zeros(len(keys), np.int64)
+    np.cumsum(differs, out=ids[1:])
+    return order, ids
+
+
+def _differs(keys: Keys, tags: Tags) -> NDArray[np.bool_]:
+    differs: NDArray[np.bool_] = (keys[1:] != keys[:-1]) | (tags[1:] != tags[:-1])
+    return differs

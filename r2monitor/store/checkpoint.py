@@ -31,8 +31,6 @@ _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     CREATE TABLE chunks (name TEXT, number INTEGER, digest BLOB, data BLOB, PRIMARY KEY (name, number));
-    CREATE TABLE join_entries (number INTEGER PRIMARY KEY, entry BLOB);
-    CREATE TABLE join_timers (number INTEGER PRIMARY KEY, entry BLOB);
     CREATE TABLE replies (number INTEGER PRIMARY KEY, key BLOB UNIQUE, reply BLOB);
 """
 
@@ -60,8 +58,8 @@ def is_disk_full(error: Exception) -> bool:
 
 def is_state_file(path: str) -> bool:
     """A glob may match these. A daemon that read its own rejects would reject them again, without end."""
-    own = re.fullmatch(r"lock|state\.(db|db-wal|new)|journal-\d+|rejected(\.1)?\.ndjson", Path(path).name)
-    return bool(own) and Path(path).with_name("state.db").exists()
+    own = r"lock|state\.(db|db-wal|new)|journal-\d+|join-\d+\.(rows|index)|rejected(\.1)?\.ndjson"
+    return bool(re.fullmatch(own, Path(path).name)) and Path(path).with_name("state.db").exists()
 
 
 class Checkpoint:

@@ -23,7 +23,7 @@ def migrated(old: Tree) -> Tree:
     """Plain values in the shape of `SavedState`, which ignores keys that it does not name."""
     engine = {
         "monitor": _monitor(old["monitor"]),
-        "join": old["join"] | old["join"]["store"],
+        "join": {"clock": old["join"]["clock"], "heard_until": old["time"], "format1": old["join"]},
         "tally": old["tally"],
     }
     changed = {"kafka": _kafka, "file": _files}

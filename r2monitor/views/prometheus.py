@@ -18,8 +18,8 @@ from r2monitor.core.timebase import SECOND
 from r2monitor.decode.checks import COMMON_REASONS
 from r2monitor.engine.findings import present_findings
 from r2monitor.engine.snapshot import ModelView, Snapshot
-from r2monitor.join.entry import SIDES, Counts
-from r2monitor.join.join import DELAY_BOUNDS
+from r2monitor.join.accounts import DELAY_BOUNDS, Counts
+from r2monitor.join.rows import SIDES
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.stats.scores import LOSS_CAUSES
 from r2monitor.views.daemon import DaemonView
@@ -176,7 +176,7 @@ def _join_samples(model: str, counts: Counts) -> Iterator[Sample]:
 
 
 def _add_delays(text: _Text, model: str, counts: Counts) -> None:
-    if counts.delay_counts:
+    if any(counts.delay_counts):
         family, bounds = (
             "label_delay_seconds",
             [*(str(bound / SECOND) for bound in DELAY_BOUNDS.tolist()), "+Inf"],

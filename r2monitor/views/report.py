@@ -9,7 +9,7 @@ from r2monitor.core.arrays import Floats, Ints, rank_in_run
 from r2monitor.core.timebase import FOREVER, iso
 from r2monitor.engine.findings import Kind
 from r2monitor.engine.snapshot import ModelView, SeriesKey, Snapshot, WindowScores
-from r2monitor.join.entry import SIDES
+from r2monitor.join.rows import SIDES
 from r2monitor.stats.drift import DriftEvent
 from r2monitor.stats.episode import BiasEpisode
 from r2monitor.stats.scores import LOSS_CAUSES

@@ -51,8 +51,8 @@ class Core:
         saved, db = self._checkpoint.load(), self._checkpoint.db
         self._journal = Journal(config.state_dir, saved.journal if saved else 0)
         self._replies, self._backlog = Replies(db), Backlog(saved.backlog if saved else ())
-        self._engine = Engine(config, now, db, saved.engine if saved else None)
-        self._engine.tally.logs = True
+        self._engine = Engine(config, now, self._checkpoint, saved.engine if saved else None)
+        self._engine.tally.logs, self.interrupt = True, self._engine.interrupt
         self.sources = Sources(saved.sources if saved else [])
         self.health = Health(checkpoint_time=saved.time if saved else None)
         self._use(config)
@@ -123,15 +123,15 @@ class Core:
         source, warnings = run[0].source, []
         if run[0].moments:
             summaries, columns = self._engine.intake.summaries(source, payload, now)
-            late = self._engine.add(summaries, now)
+            added = self._engine.add(summaries, now)
             warnings = self._count_window_warnings(summaries)
         else:
             # After a crash, the journal may name a source that the config no longer has.
             records, columns = self._engine.intake.records(
                 source, self._named.get(source, _PLAIN), payload, now, now, partial(rows_of_each, run)
             )
-            late = self._engine.add(records, now)
-        return replies(run, columns, late, warnings)
+            added = self._engine.add(records, now)
+        return replies(run, columns, added, warnings)
 
     def _count_window_warnings(self, summaries: Summaries) -> list[str]:
         return [
@@ -168,15 +168,15 @@ class Core:
         reachable = all(status.up or status.ended for status in statuses.values())
         with self._lock:
             self._statuses = statuses
+            if not (reachable and self.health.writable):
+                self.interrupt()
             more = self._engine.advance(
                 now, reachable and not self.sources.behind(), not self.health.writable
             )
         self._changed |= self._log_events() or more
         self._log_absent_fields()
         self._log_findings(now)
-        pressing = self.health.writable and (
-            self._engine.join_rows.needs_saving or self._engine.repeats.store.needs_saving
-        )
+        pressing = self.health.writable and self._engine.needs_saving
         if pressing or (self._changed and now >= self._checkpoint_due):
             self.save(now)
         elif not self._changed:  # so that a burst after a rest is saved once, not at its first record too
@@ -215,7 +215,7 @@ class Core:
         return self._change_model(name, "reset", lambda: self._engine.reset(name), now)
 
     def delete_model(self, name: str, now: int) -> Reply:
-        return self._change_model(name, "deleted", lambda: self._engine.delete(name, now), now)
+        return self._change_model(name, "deleted", lambda: self._engine.delete(name), now)
 
     def _change_model(self, name: str, done: str, change: Callable[[], bool], now: int) -> Reply:
         if not self.health.writable:
@@ -231,18 +231,8 @@ class Core:
     def save(self, now: int) -> bool:
         """The order matters: the journal and the sources let go only of what the checkpoint holds."""
         started = time.monotonic()
-        with self._lock:
-            engine = self._engine.saved()
-        self._log_events()
-        state = SavedState(
-            now, self._journal.generation + 1, engine, self._backlog.saved(), [*self.sources.state()]
-        )
         try:
-            self._making_room(
-                lambda: self._checkpoint.save(
-                    state, [self._engine.join_rows, self._engine.repeats.store, self._replies]
-                )
-            )
+            self._making_room(lambda: self._write_checkpoint(now))
         except STORAGE_ERRORS as error:
             self._storage_failed(error, now)
             return False
@@ -258,16 +248,32 @@ class Core:
         self._checkpoint_due = now + max(_MIN_CHECKPOINT_INTERVAL, int(_CHECKPOINT_SHARE * took * SECOND))
         return True
 
+    def _write_checkpoint(self, now: int) -> None:
+        with self._lock:
+            self._engine.write_files()
+            engine = self._engine.saved()
+        self._log_events()
+        state = SavedState(
+            now, self._journal.generation + 1, engine, self._backlog.saved(), [*self.sources.state()]
+        )
+        self._checkpoint.save(state, [*self._engine.unsaved, self._replies])
+
     def _making_room(self, write: Callable[[], None]) -> None:
-        """On a full disk, the copies of rejected records give way, since nothing depends on them."""
         while True:
             try:
                 return write()
             except STORAGE_ERRORS as error:
                 self._checkpoint.fold_log()
-                if not (is_disk_full(error) and (deleted := self._rejects.delete_oldest())):
+                if not (is_disk_full(error) and (freed := self._free_space())):
                     raise
-                log.warning("deleted %s, because the disk is full", deleted)
+                log.warning("deleted %s, because the disk is full", freed)
+
+    def _free_space(self) -> object:
+        """Says what gave way: copies of rejected records, and then matched ids. Nothing waits for those."""
+        with self._lock:
+            return self._rejects.delete_oldest() or (
+                self._engine.forget_matched() and "the oldest matched ids"
+            )
 
     def _storage_failed(self, error: Exception, now: int) -> None:
         if self.health.writable:
@@ -312,4 +318,5 @@ class Core:
         for source in self.sources.open.values():
             source.close()
         self._journal.close()
+        self._engine.close()
         self._checkpoint.close()

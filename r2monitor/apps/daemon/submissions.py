@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from r2monitor.core.arrays import Ints
 from r2monitor.decode.barrier import INTERNAL_ERROR
 from r2monitor.decode.columns import Columns
 from r2monitor.decode.payload import Csv, Messages, Ndjson, Payload, Unreadable, head_of
 from r2monitor.decode.presets.message import HEADERS
+from r2monitor.engine.engine import Added
+from r2monitor.join.match import Fate
 
 _EXAMPLES = 5
 
@@ -60,15 +61,15 @@ def _mergeable(one: Submission) -> object:
     return object() if one.csv or one.moments or one.fault else (one.source, not one.headers)
 
 
-def replies(run: list[Submission], columns: Columns, late: Ints, warnings: list[str]) -> list[Reply]:
-    """`late` holds a row for each pair that was late."""
-    sizes = rows_of_each(run, columns)
+def replies(run: list[Submission], columns: Columns, added: Added, warnings: list[str]) -> list[Reply]:
+    sizes, late = rows_of_each(run, columns), added.late
+    fates = _fates_of_each(sizes, added)
     if not len(late) and not warnings and columns.usable.all():
-        return [_all_accepted(size) for size in sizes]
+        return list(map(_all_accepted, sizes, fates))
     starts = np.cumsum([0, *sizes])
     accepted = np.diff(np.searchsorted(np.flatnonzero(columns.usable), starts)).tolist()
     late_counts = np.diff(np.searchsorted(np.sort(late), starts)).tolist()
-    bodies = [_body(*counts) for counts in zip(accepted, late_counts, strict=True)]
+    bodies = [_body(*counts) for counts in zip(accepted, late_counts, fates, strict=True)]
     for reason, skipped in columns.skipped.items():
         for body, count in zip(bodies, np.diff(np.searchsorted(skipped, starts)).tolist(), strict=True):
             if count:
@@ -99,8 +100,24 @@ def _lines(body: bytes) -> int:
     )
 
 
-def _body(accepted: int, late: int) -> dict[str, Any]:
-    return {"accepted": accepted, "rejected": {}, "late": late, "errors": []}
+def _fates_of_each(sizes: list[int], added: Added) -> list[tuple[int, ...]]:
+    """For each request, how many of its records met each fate in the join."""
+    if not len(added.joining):
+        return [()] * len(sizes)
+    request = np.cumsum(sizes).searchsorted(added.joining, "right")
+    counts = np.bincount(request * len(Fate) + added.fates, minlength=len(sizes) * len(Fate))
+    return list(map(tuple, counts.reshape(len(sizes), -1).tolist()))
+
+
+def _body(accepted: int, late: int, fates: tuple[int, ...]) -> dict[str, Any]:
+    body: dict[str, Any] = {"accepted": accepted, "rejected": {}, "late": late, "errors": []}
+    if any(fates):
+        waiting, matched, same, conflicts, corrections, refused = fates
+        body["join"] = {"matched": matched, "waiting": waiting, "duplicates": same + conflicts + corrections}
+        body["join"] |= {"conflicts": conflicts, "corrections": corrections}
+        if refused:
+            body["accepted"], body["rejected"] = accepted - refused, {"too_many_for_id": refused}
+    return body
 
 
 def _reply(body: dict[str, Any]) -> Reply:
@@ -108,5 +125,5 @@ def _reply(body: dict[str, Any]) -> Reply:
 
 
 @lru_cache(1024)
-def _all_accepted(count: int) -> Reply:
-    return _reply(_body(count, 0))
+def _all_accepted(count: int, fates: tuple[int, ...]) -> Reply:
+    return _reply(_body(count, 0, fates))

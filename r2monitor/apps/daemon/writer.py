@@ -15,6 +15,7 @@ T = TypeVar("T")
 Command = Callable[[Core, int], Any]
 
 _TICK = SECOND // 10
+_STALL = SECOND  # a longer turn of the loop means that input was kept waiting, as by a suspend
 _COLLECTION_INTERVAL = 3 * SECOND
 _MAX_GROUP_BYTES = 16 * 2**20
 
@@ -45,9 +46,11 @@ class Writer:
 
     def run(self) -> bool:
         """Returns whether the last checkpoint was written. An exception leaves the one before it in place."""
-        next_tick, more = 0, False
+        next_tick, more, now = 0, False, self._now()
         while self._do_queued(timeout=0 if more else min(max(next_tick - self._now(), 0), _TICK) / SECOND):
-            now = self._now()
+            before, now = now, self._now()
+            if now - before > _STALL:
+                self.core.interrupt()
             if more or not 0 < next_tick - now <= _TICK:
                 more = self.core.pull(now) | self.core.advance(now)
                 next_tick = now + _TICK

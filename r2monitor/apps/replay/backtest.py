@@ -33,7 +33,7 @@ def backtest(
         tempfile.TemporaryDirectory(prefix="r2monitor-") as folder,
         closing(Checkpoint(Path(folder))) as scratch,
     ):
-        sorter, engine = Sorter(Path(folder)), Engine(config, now, scratch.db)
+        sorter, engine = Sorter(Path(folder)), Engine(config, now, scratch)
         try:
             reading = read_files(config, files, sorter, engine, now, progress)
         except DateOrderError as error:
@@ -52,10 +52,11 @@ def backtest(
             engine.add(records, now)
             while engine.advance(now):
                 pass
-            if engine.join_rows.needs_saving:
-                scratch.save(None, [engine.join_rows], durable=False)
+            if engine.needs_saving:
+                engine.write_files()
             progress("Scoring", len(records), sorter.count)
         engine.finish(now)
+        engine.close()
     rejected: Counter[str] = Counter()
     for (_, reason), count in engine.tally.rejected.items():
         rejected[reason] += count

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from r2monitor.engine.snapshot import Period
-from r2monitor.join.entry import Counts
+from r2monitor.join.accounts import Counts
 from r2monitor.stats.drift import DriftEvent
 from r2monitor.stats.history import History
 from r2monitor.stats.scores import LOSS_CAUSES

@@ -1,4 +1,4 @@
-"""What the join keeps for one id, and the rules by which a new record meets it."""
+"""The join's rules for one record at a time, as plain Python: the oracle for the join in columns."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,14 +8,9 @@ import msgspec
 
 from r2monitor.config.schema import ModelSettings
 from r2monitor.core.timebase import FOREVER, NEVER
-from r2monitor.join.store import Queue
 
 PREDICTION, LABEL = 0, 1
-SIDES = ("prediction", "label")
 WAITING, SETTLING, MATCHED = range(3)
-NOTHING = NEVER - 1  # before every arrival; in a replay, a record without a time arrives at NEVER
-PAIR_VALUES = 7
-MAX_HALVES = 1000  # per id; more would make each further record slow
 
 
 class Half(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -49,9 +44,6 @@ class Counts(msgspec.Struct):
     conflicts: int = 0
     predictions: int = 0
     matched: int = 0
-    evicted: int = 0  # of the expired, those that went early for want of room
-    delay_counts: list[int] = []
-    delay_seconds: float = 0.0
 
 
 class Rules(msgspec.Struct):
@@ -61,16 +53,12 @@ class Rules(msgspec.Struct):
 
 
 class Matcher:
-    """Applies records to entries. Pairs and timers collect here for the join to take."""
+    """Applies records to entries."""
 
     def __init__(self) -> None:
         self.counts: defaultdict[str | None, Counts] = defaultdict(Counts)
-        self.deleted: dict[str, int] = {}  # when, by model: its records are dropped as they are met
-        # Flat lists are the quickest to fill and to split: PAIR_VALUES for each pair; a key, then its time.
         self.pairs: list[Any] = []
         self.delays: defaultdict[str | None, list[int]] = defaultdict(list)
-        self.timers: defaultdict[Queue, list[Any]] = defaultdict(list)
-        self.overflowed = 0
 
     def configure(self, settings: Mapping[str | None, ModelSettings]) -> None:
         rules = {name: Rules(s.join.wait, s.join.settle, s.join.distinct_by) for name, s in settings.items()}
@@ -79,26 +67,21 @@ class Matcher:
         rules[None] = Rules(max(r.wait for r in rules.values()), max(r.settle for r in rules.values()), ())
         self.rules = defaultdict(lambda: default, rules)
 
-    def alive(self, entry: list[Half], clock: int, now: int, evict_to: int = NOTHING) -> list[Half]:
-        """The entry without what has expired, or arrived up to `evict_to`."""
+    def alive(self, entry: list[Half], clock: int, now: int) -> list[Half]:
+        """The entry without what has expired."""
         kept = []
         for half in entry:
-            if self.deleted and half.arrived <= self.deleted.get(half.model or "", NOTHING):
-                continue
             wait = self.rules[half.model].wait
             due = half.arrived + wait < now and half.since + wait < clock
-            if half.status == SETTLING or not (due or half.arrived <= evict_to):
+            if half.status == SETTLING or not due:
                 kept.append(half)
             elif half.status == WAITING:
                 counts = self.counts[half.model]
                 counts.waiting[half.side] -= 1
                 counts.expired[half.side] += 1
-                counts.evicted += not due
         return kept
 
-    def add_prediction(
-        self, key: int, entry: list[Half], new: Half, origin: int, own_label: Half | None
-    ) -> None:
+    def add_prediction(self, entry: list[Half], new: Half, own_label: Half | None) -> None:
         """`own_label` is given for a complete pair that counts once per id."""
         model, label = new.model, own_label
         for half in entry:
@@ -106,21 +89,16 @@ class Matcher:
                 if label is None and half.model in (None, model):
                     label = half
             elif half.model == model and self._same_prediction(half, new):
-                self._repeat_prediction(key, half, new, origin, own_label)
+                self._repeat_prediction(half, new, own_label)
                 return
-        if len(entry) >= MAX_HALVES:
-            self.overflowed += 1
-            return
         entry.append(new)
         counts = self.counts[model]
         counts.predictions += 1
         counts.waiting[PREDICTION] += 1
-        if label is None:
-            self.timers[model, False] += key, new.time
-        else:
-            self._match(key, new, label, origin, new.arrived)
+        if label is not None:
+            self._match(new, label, new.arrived)
 
-    def add_label(self, key: int, entry: list[Half], new: Half, origin: int) -> None:
+    def add_label(self, entry: list[Half], new: Half) -> None:
         model, first, served = new.model, None, []
         for half in entry:
             if half.side == PREDICTION:
@@ -139,33 +117,29 @@ class Matcher:
             for half in served:
                 self._correct(half, new)
             return
-        entry.append(new)  # needs no limit: there is at most one for each model
+        entry.append(new)
         counts.waiting[LABEL] += 1
         for half in served:
             if half.status == WAITING:
-                self._match(key, half, new, origin, new.arrived)
-        if new.status == WAITING:
-            self.timers[model, False] += key, new.time
+                self._match(half, new, new.arrived)
 
     def release_settled(self, entry: list[Half], model: str | None, clock: int, now: int) -> None:
         settle = self.rules[model].settle
         for half in entry:
             due = half.arrived + settle <= now and half.time + settle <= clock
             if half.status == SETTLING and half.model == model and due:
-                self._release(half, 0)
+                self._release(half)
 
     def _same_prediction(self, one: Half, other: Half) -> bool:
         ours, theirs = one.fields or {}, other.fields or {}
         return all(ours.get(name) == theirs.get(name) for name in self.rules[one.model].distinct_by)
 
-    def _repeat_prediction(
-        self, key: int, first: Half, new: Half, origin: int, own_label: Half | None
-    ) -> None:
+    def _repeat_prediction(self, first: Half, new: Half, own_label: Half | None) -> None:
         counts = self.counts[new.model]
         counts.duplicates[PREDICTION] += 1
         conflicts = new.value != first.value
         if own_label and first.status == WAITING:
-            self._match(key, first, own_label, origin, new.arrived)
+            self._match(first, own_label, new.arrived)
         elif own_label:
             counts.duplicates[LABEL] += 1
             conflicts |= own_label.value != first.label
@@ -176,7 +150,7 @@ class Matcher:
         if prediction.status == SETTLING and _within(label, prediction, self.rules[prediction.model].settle):
             prediction.label = label.value
 
-    def _match(self, key: int, prediction: Half, label: Half, origin: int, now: int) -> None:
+    def _match(self, prediction: Half, label: Half, now: int) -> None:
         model = prediction.model
         counts, rules = self.counts[model], self.rules[model]
         counts.waiting[PREDICTION] -= 1
@@ -195,17 +169,13 @@ class Matcher:
         label.status = MATCHED
         if time > (label.time if label.matched is None else label.matched):
             label.matched = time
-        self.timers[model, False] += key, time
-        if self.rules[label.model].wait != rules.wait:
-            self.timers[label.model, False] += key, time if label.matched is None else label.matched
         if rules.settle:
             prediction.status = SETTLING
-            self.timers[model, True] += key, time
         else:
-            self._release(prediction, origin)
+            self._release(prediction)
 
-    def _release(self, half: Half, origin: int) -> None:
-        self.pairs += origin, half.model, half.time, half.value, half.label, half.weight, half.fields
+    def _release(self, half: Half) -> None:
+        self.pairs.append((half.model, half.time, half.value, half.label, half.weight, half.fields))
         # Only what tells predictions apart is needed from here on.
         names, fields = self.rules[half.model].distinct_by, half.fields
         half.fields = {name: fields[name] for name in names if name in fields} if names and fields else None
@@ -214,3 +184,34 @@ class Matcher:
 
 def _within(correction: Half, first: Half, settle: int) -> bool:
     return settle > 0 and correction.time <= first.time + settle
+
+
+class Oracle(Matcher):
+    """`now` is the wall time, or None as in a replay. Whatever is due happens before the next record."""
+
+    def __init__(self, settings):
+        super().__init__()
+        self.configure(settings)
+        self.entries, self.clock = defaultdict(list), NEVER
+
+    def age(self, key, now, settled_by=None):
+        entry, wall = self.entries[key], now or FOREVER
+        for model in {half.model for half in entry}:
+            self.release_settled(entry, model, *(settled_by or (self.clock - 1, wall - 1)))
+        entry[:] = self.alive(entry, self.clock, wall)
+        return entry
+
+    def add(self, key, model, time, prediction, label, weight, fields, now):
+        self.clock = max(self.clock, time)
+        entry, arrived = self.age(key, now), now or self.clock
+        if prediction is None:
+            self.add_label(entry, Half(LABEL, model, label, time, arrived, fields, weight))
+        else:
+            own = None if label is None else Half(LABEL, model, label, time, arrived, status=MATCHED)
+            self.add_prediction(
+                entry, Half(PREDICTION, model, prediction, time, arrived, fields, weight), own
+            )
+
+    def finish(self, now):
+        for key in self.entries:
+            self.age(key, now, settled_by=(4 * FOREVER, 4 * FOREVER))
