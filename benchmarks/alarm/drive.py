@@ -1,8 +1,9 @@
 """Runs simulated streams through the product's engine, and collects what its alarms did."""
 
-import sqlite3
+import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from r2monitor.engine.engine import Engine
 from r2monitor.stats import moments as m
 from r2monitor.stats.drift import DriftEvent
 from r2monitor.stats.episode import BiasEpisode
+from r2monitor.store.checkpoint import Checkpoint
 
 SECONDS_PER_PAIR = 0.6  # so that a block of one minute holds 100
 _NOW = 2**52
@@ -33,7 +35,8 @@ class Bench:
 
     def __init__(self, config="defaults: {windows: []}"):
         settings = parse_config(config)
-        self._engine = Engine(settings, _NOW, sqlite3.connect(":memory:"))
+        self._folder = tempfile.TemporaryDirectory()
+        self._engine = Engine(settings, _NOW, Checkpoint(Path(self._folder.name)))
         self.alarms, self.r2_alarms, self.drifts = defaultdict(list), defaultdict(list), defaultdict(list)
 
     def pairs(self, stream, seconds, label, prediction, weight=None, segment=None):

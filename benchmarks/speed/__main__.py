@@ -25,7 +25,7 @@ PARTS = {
     "presets": joins.presets,
     "series": footprint.many_series,
     "models": footprint.many_models,
-    "waiting": footprint.many_waiting,
+    "pathway": joins.beside_pathway,
     "soak": soak.measure,
 }
 

@@ -29,7 +29,7 @@ def plain(run):
         panes = run.peer(work.recent_r2(), peers.panes_of_file, path)
         ours = {
             "File": from_file(run, work, path),
-            "`replay`": run.best(product.replay, run.folder, settings(), path, work.r2()),
+            "`replay`": run.best(product.replay, run.folder, settings(), [path], work.r2()),
         }
         for interface, seconds in ours.items():
             run.rate(f"{interface}, {name}", work.count, seconds, "river panes", panes, 3)
@@ -108,7 +108,7 @@ def flights(run):
     rolling = run.peer(right, peers.rolling_of_file, data.pairs, by_destination, 1000, "ORD")
     ours = {
         "File": run.best(product.file_source, run.folder, config, [data.pairs], count, None),
-        "`replay`": run.best(product.replay, run.folder, config, data.pairs, data.expected("all")["r2"]),
+        "`replay`": run.best(product.replay, run.folder, config, [data.pairs], data.expected("all")["r2"]),
     }
     for interface, seconds in ours.items():
         run.rate(

@@ -1,16 +1,15 @@
-"""What many series and many waiting records cost: scrapes, memory, idling and restarts."""
+"""What many series cost: scrapes, memory and idling."""
 
 import re
 import time
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from benchmarks.speed import joins, peers, product
+from benchmarks.speed import peers, product
 from benchmarks.speed.workload import START, Workload, settings, write
 
-SEGMENTS, WAITING = 20_000, 20_000_000
+SEGMENTS = 20_000
 _WINDOWS, _BUCKETS = (300, 3600, 86_400), 60
-_AT_ONCE = 1_000_000
 
 
 def _fill(run, daemon, segments, models=1):
@@ -95,35 +94,3 @@ def many_models(run):
                 f"{models:,} models: a day's pairs, memory, a scrape",
                 f"{filling:.1f} s, {memory:.0f} MB, {scrape:.2f} s",
             )
-
-
-def _restart(daemon):
-    assert daemon.stop() == 0
-    started = time.monotonic()
-    daemon.start()
-    return time.monotonic() - started
-
-
-def many_waiting(run):
-    total, size = run.size(WAITING), run.size(_AT_ONCE)
-    with product.daemon(run.folder, settings()) as daemon:
-        seconds = 0
-        for done in range(size, total + 1, size):
-            path = write(
-                run.folder / f"{done:09}.ndjson", joins.predictions(Workload(size, seed=run.seed, first=done))
-            )
-            seconds += daemon.take(path)
-            if done in (total // 10, total):
-                seconds += daemon.save()
-                text, peak = daemon.scrape(), daemon.memory("VmHWM") / 1e6
-                assert sum(product.samples(text, "join_waiting")) == done
-                disk = product.samples(text, "state_size_bytes")[0] / done
-                run.limit(f"{done:,} waiting: peak memory", f"{peak:.0f} MB", "500 MB", peak < 500)
-                run.limit(
-                    f"{done:,} waiting: CPU and disk for each", f"{seconds / done * 1e6:.1f} µs, {disk:.0f} B"
-                )
-        _fill(run, daemon, run.size(SEGMENTS))
-        took = run.best(_restart, daemon)
-        assert sum(product.samples(daemon.scrape(), "join_waiting")) == done
-        name = f"Restart with {done:,} waiting and {run.size(SEGMENTS):,} segments"
-        run.limit(name, f"ready in {took:.1f} s", "5 s", took <= 5)

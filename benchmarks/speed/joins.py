@@ -1,9 +1,13 @@
 """The join, on plain records and on what the presets read."""
 
 import json
+import os
 import shutil
+import subprocess
+import time
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 
 import orjson
 
@@ -21,6 +25,12 @@ def predictions(work):
     ]
 
 
+def labels(work, rows):
+    return [
+        f'{{"id":"{work.ids[n]}","time":{work.time[n] + 1},"label":{work.label[n]}}}\n' for n in rows.tolist()
+    ]
+
+
 def _sqlite(run, right, paths, reader=peers.halves, start=None):
     def measure():
         database = run.folder / "peer.db"
@@ -34,13 +44,13 @@ def _sqlite(run, right, paths, reader=peers.halves, start=None):
     return run.best(measure)
 
 
-def _joined(run, config, work, path, before=None, **source):
+def _joined(run, config, work, *paths, before=None, **source):
     """It includes the checkpoint that puts the last of them on disk."""
     with product.daemon(run.folder, config, **source) as daemon:
         if before:
             daemon.take(before)
             daemon.save()
-        seconds = daemon.take(path) + daemon.save()
+        seconds = daemon.take(*paths) + daemon.save()
         daemon.check(work.count, work.r2())
     return seconds
 
@@ -62,7 +72,7 @@ def random_ids(run):
         filled = run.folder / f"filled-{waiting}.db"
         peers.timed(peers.sqlite_join, filled, [before])
         baseline = _sqlite(run, new.recent_r2(), [path], start=filled)
-        seconds = run.best(_joined, run, settings(), new, path, before)
+        seconds = run.best(_joined, run, settings(), new, path, before=before)
         run.rate(
             f"Join, random ids, {old.count:,} waiting",
             new.count,
@@ -71,6 +81,67 @@ def random_ids(run):
             baseline,
             2,
         )
+
+
+def _pathway(run, work, paths):
+    def measure():
+        script = Path(__file__).with_name("pathway_join.py")
+        done = subprocess.run(
+            [os.environ["PATHWAY_PYTHON"], "-P", script, *paths], capture_output=True, check=True
+        )
+        seconds, answer = map(float, done.stdout.split())
+        product.agree(answer, work.r2())
+        return seconds
+
+    return run.best(measure)
+
+
+def beside_pathway(run):
+    """All the predictions, then all their labels in random order. Pathway has no room for the largest."""
+    for count in (run.size(100_000), run.size(1_000_000)):
+        work = Workload(count, seed=run.seed)
+        sides = predictions(work), labels(work, work.rng.permutation(count))
+        paths = [write(run.folder / f"{n}-{count}.ndjson", lines) for n, lines in enumerate(sides)]
+        baseline = _pathway(run, work, paths)
+        seconds = run.best(_joined, run, settings(), work, *paths)
+        run.rate(f"Join, {count:,} waiting", count, seconds, "Pathway", baseline, 2)
+        seconds = run.best(product.replay, run.folder, settings(), paths, work.r2())
+        run.rate(f"`replay`, join, {count:,} waiting", count, seconds, "Pathway", baseline, 2)
+    _twenty_million(run, count, baseline)
+
+
+def _twenty_million(run, size, baseline):
+    """A million random ones of them get their label. The cost is a twentieth of the filling, plus that."""
+    answers = []
+    with product.daemon(run.folder, settings()) as daemon:
+        filling = 0
+        for number in range(20):
+            work = Workload(size, seed=run.seed, first=number * size)
+            path = write(run.folder / f"waiting-{number:02}.ndjson", predictions(work))
+            filling += daemon.take(path)
+            for copy in (path, daemon.folder / "inbox" / path.name):
+                copy.unlink()
+            answers += labels(work, work.rng.permutation(size)[: size // 20])
+        filling += daemon.save()
+        waiting_bytes = _disk(daemon)
+        work.rng.shuffle(answers)
+        seconds = daemon.take(write(run.folder / "z.ndjson", answers)) + daemon.save()
+        daemon.check(len(answers))
+        name, peak = f"{20 * size:,} waiting", daemon.memory("VmHWM") / 1e6
+        run.rate(f"Join, {name}", size, filling / 20 + seconds, f"Pathway, with {size:,}", baseline, 2)
+        run.limit(f"{name}: peak memory", f"{peak:.0f} MB", "500 MB", peak < 500)
+        run.limit(f"{name}: disk for each", f"{waiting_bytes / 20 / size:.0f} B")
+        matched = (_disk(daemon) - waiting_bytes) / len(answers)
+        run.limit("Disk for a matched id", f"{matched:.0f} B", "100 B", matched <= 100)
+        assert daemon.stop() == 0
+        started = time.monotonic()
+        daemon.start()
+        took = time.monotonic() - started
+        run.limit(f"Restart with {name}", f"ready in {took:.1f} s", "5 s", took <= 5)
+
+
+def _disk(daemon):
+    return sum(path.stat().st_size for path in daemon.folder.glob("data/join-*"))
 
 
 def _seconds(text):

@@ -96,20 +96,19 @@ def file_source(folder, config, paths, pairs, r2, **source):
     return seconds
 
 
-def replay(folder, config, path, r2):
-    """Less the start-up, which is what the file's first 200 lines cost."""
+def replay(folder, config, paths, r2):
+    """Less the start-up, which is what a file of one pair costs."""
     (folder / "replay.yaml").write_text(json.dumps(config))
-    head = folder / f"head{path.suffix}"
-    with path.open("rb") as file:
-        head.write_bytes(b"".join(line for _, line in zip(range(200), file, strict=False)))
+    tiny = folder / "tiny.ndjson"
+    tiny.write_text('{"time":1767225600,"prediction":1,"label":2}\n')
 
-    def run(input_path):
+    def run(*inputs):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        done = command("replay", input_path, "--config", folder / "replay.yaml")
+        done = command("replay", *inputs, "--config", folder / "replay.yaml")
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         assert done.returncode == 0, done.stderr
         return sum(after[:2]) - sum(before[:2]), done.stdout
 
-    seconds, table = run(path)
+    seconds, table = run(*paths)
     assert re.search(rf"all +[\d,]+ +{r2:.4f} ", table), table
-    return seconds - min(run(head)[0] for _ in range(2))
+    return seconds - min(run(tiny)[0] for _ in range(3))

@@ -131,7 +131,13 @@ class Engine:
 
     def snapshot(self, now: int, segment_intervals: bool = False) -> Snapshot:
         scored = self._monitor.observe(now).snapshot(segment_intervals)
-        return replace(scored, join=self._join_counts(), join_bytes=self._join.store.size)
+        return replace(
+            scored,
+            join=self._join_counts(),
+            join_bytes=self._join.store.size,
+            join_forgotten=self._join.keeper.forgotten,
+            join_damaged=self._join.keeper.damaged,
+        )
 
     def models(self, now: int) -> list[ModelView]:
         """The part of a snapshot that findings need, which costs far less."""

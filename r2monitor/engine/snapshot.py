@@ -115,3 +115,5 @@ class Snapshot:
     evicted_models: int
     join: dict[str | None, Counts] = field(default_factory=dict)  # None holds the labels without a model
     join_bytes: int = 0
+    join_forgotten: int = 0
+    join_damaged: int = 0

@@ -48,7 +48,8 @@ class Join:
                     self.store.write()
 
     def configure(self, config: Config) -> None:
-        self._settings, self.store.limit = config.model_settings(), config.join_max_size
+        self._settings = config.model_settings()
+        self.store.set_limit(config.join_max_size)
         if self._accounts.configure(self._settings):
             self.keeper.rules_changed()
 

@@ -120,6 +120,10 @@ _ALL = [
     Family("label_coverage_ratio", _MODEL, "The share of all predictions in the join that got a label."),
     Family("label_delay_seconds", _MODEL, "A joined label's time less its prediction's.", "histogram"),
     Family("join_size_bytes", (), "The join's estimated size, which join_max_size limits."),
+    Family(
+        "join_forgotten_total", (), "Matched records that were forgotten early, for want of room.", "counter"
+    ),
+    Family("join_damaged_total", (), "The join's records that the disk lost or changed.", "counter"),
     Family("records_total", _SOURCE, "Records read, rejected ones included.", "counter"),
     Family("records_rejected_total", ("source", "reason"), "Records that could not be used.", "counter"),
     Family(

@@ -206,6 +206,8 @@ def _daemon_samples(view: DaemonView, refused: Mapping[int, int]) -> Iterator[Sa
     health = view.health
     yield "models_evicted_total", (), view.snapshot.evicted_models
     yield "join_size_bytes", (), view.snapshot.join_bytes
+    yield "join_forgotten_total", (), view.snapshot.join_forgotten
+    yield "join_damaged_total", (), view.snapshot.join_damaged
     yield "last_checkpoint_timestamp_seconds", (), _seconds(health.checkpoint_time)
     yield "checkpoint_duration_seconds", (), health.checkpoint_seconds
     yield "checkpoint_failures_total", (), health.checkpoint_failures

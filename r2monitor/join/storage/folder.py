@@ -18,6 +18,7 @@ class Folder:
 
     def __init__(self, path: Path, next_number: int, saved: Iterable[str]) -> None:
         self.path, self.next_number = path, next_number
+        self.allowance = 0  # bytes
         self._sizes: dict[str, int] = {}
         self._unsynced: set[str] = set()
         self._retired: set[str] = set()
@@ -30,13 +31,14 @@ class Folder:
                 file.unlink()
 
     @property
-    def size(self) -> int:
-        return sum(self._sizes.values())
-
-    @property
     def retired_size(self) -> int:
         """What the next checkpoint will free."""
         return sum(self._sizes[name] for name in self._retired)
+
+    def may_retire(self, names: Iterable[str]) -> bool:
+        """Whether these files, too, could wait for a checkpoint within `allowance`."""
+        more = sum(self._sizes[name] for name in names if name not in self._unsynced)
+        return not more or self.retired_size + more <= self.allowance
 
     def size_of(self, name: str) -> int | None:
         return self._sizes.get(name)

@@ -126,22 +126,20 @@ class Index:
         self._replace(0, [])
         self.damaged = False
 
-    def write(self, exists: Callable[[Ints, int], Bools], most: int, whole: bool) -> None:
-        """Merges the new entries with the shortest runs, or with all, into a file of at most `most` entries.
+    def write(self, exists: Callable[[Ints, int], Bools], whole: bool) -> None:
+        """Merges the new entries with the shortest runs, or with all, into one file.
 
         `exists` says which addresses are still in a file that is older than the given number.
         """
         start = sum(bool(run.mapped) for run in self._runs)
         length = sum(len(run.entries) for run in self._runs[start:])
-        while start and length + (before := len(self._runs[start - 1].entries)) <= most:
-            if not whole and before > 3 * length:
-                break
-            start, length = start - 1, length + before
+        while start and (whole or len(self._runs[start - 1].entries) <= 3 * length):
+            start, length = start - 1, length + len(self._runs[start - 1].entries)
         merging = self._runs[start:]
         if not all(run.is_intact() for run in merging):
             self.damaged = True
         elif merging:
-            self._replace(start, self._merged(merging, -(-length // _SLICE), exists))
+            self._replace(start, self._merged(merging, length // _SLICE + 1, exists))
 
     def _merged(self, runs: list[Run], slices: int, exists: Callable[[Ints, int], Bools]) -> list[Run]:
         number, digest = self._folder.next_number, xxh3_64()
@@ -165,9 +163,11 @@ class Index:
         return []
 
     def _replace(self, start: int, runs: list[Run]) -> None:
-        for old in self._runs[start:]:
-            if old.mapped:
-                self._folder.retire(name_of(old.number))
+        for name in (name_of(old.number) for old in self._runs[start:] if old.mapped):
+            if self._folder.may_retire([name]):
+                self._folder.retire(name)
+            else:  # a crash before the next checkpoint then costs only the time to make it again
+                self._folder.give_up(name)
         self._runs[start:] = runs
 
     def saved(self) -> list[SavedIndexRun]:

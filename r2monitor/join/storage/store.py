@@ -21,7 +21,8 @@ _RECENT = _SLOTS << _ROW_BITS
 _MOST_RECENT_BYTES = 24 * 2**20
 _STALE_ENTRIES = 1.25  # the index may have this many entries for each row
 _INDEX_BYTES = round(index.ENTRY_BYTES * _STALE_ENTRIES)
-_FULL = 0.75  # of the limit; the rest is for files that wait for a checkpoint to be deleted
+# Shares of the limit. The rest is room for the copies that tidying makes.
+_FULL, _RETIRED = 0.7, 1 / 16
 
 
 class Found(NamedTuple):
@@ -52,7 +53,7 @@ class Store:
         self.recent = Recent()
         self.files = [RowFile(self._folder, one) for one in saved.rows.values()]
         self._by_slot = {file.number % _SLOTS: file for file in self.files}
-        self.limit = 0
+        self._limit = 0
         self.damaged = 0  # rows, for the owner to take
         self._cramped = False  # whether tidying has been put off for want of room
         self.sync, self.close = self._folder.sync, self._folder.close
@@ -61,6 +62,9 @@ class Store:
                 self.damaged += file.live
                 self._forget(file)
         self._mend_index()
+
+    def set_limit(self, limit: int) -> None:
+        self._limit, self._folder.allowance = limit, int(_RETIRED * limit)
 
     def emptied(self) -> list[RowFile]:
         """Files that were given up after the last checkpoint, before a crash."""
@@ -74,16 +78,17 @@ class Store:
 
     @property
     def is_full(self) -> bool:
-        return self.size > _FULL * self.limit or len(self.files) > _SLOTS // 2
+        excess = max(self._folder.retired_size - self._folder.allowance, 0)
+        return self.size + excess > _FULL * self._limit or len(self.files) > _SLOTS // 2
 
     @property
     def step_bytes(self) -> int:
         """The most that should be put between two looks at the size."""
-        return min(self.limit // 32, _MOST_RECENT_BYTES)
+        return min(self._limit // 32, _MOST_RECENT_BYTES)
 
     @property
     def needs_saving(self) -> bool:
-        return self._folder.retired_size > (0 if self._cramped else self.limit // 16)
+        return self._folder.retired_size > (0 if self._cramped else self._folder.allowance // 2)
 
     def find(self, sorted_keys: Keys) -> Found:
         prefixes = index.prefixes_of(sorted_keys)
@@ -155,7 +160,7 @@ class Store:
                 self.remove(addresses[some])
         self.recent, self._cramped = Recent(), False
         for group in self._untidy(dead_share):
-            if sum(file.live * file.width for file in group) <= self._spare():
+            if not self._folder.retired_size or self._folder.may_retire(file.name for file in group):
                 self._rewrite(group)
             else:
                 self._cramped = True
@@ -164,10 +169,6 @@ class Store:
 
     def _most_rows(self, width: int) -> int:
         return min(max(self.step_bytes // width, 16), 1 << _ROW_BITS)
-
-    def _spare(self) -> int:
-        """Room for copies. Where no checkpoint could free any, tidying is the only way to."""
-        return self.limit - self._folder.size if self._folder.retired_size else 2**62
 
     def _new_file(self, shelf: int, rows: Table) -> RowFile:
         while self._folder.next_number % _SLOTS in self._by_slot:
@@ -206,9 +207,7 @@ class Store:
         numbers = np.full(_SLOTS, 2**62)
         numbers[list(self._by_slot)] = [file.number for file in self._by_slot.values()]
         stale = len(self._index) > _STALE_ENTRIES * sum(file.count for file in self.files)
-        most = self._spare() // index.ENTRY_BYTES
-        self._cramped |= stale and most < len(self._index)
-        self._index.write(lambda addresses, older: numbers.take(addresses >> _ROW_BITS) < older, most, stale)
+        self._index.write(lambda addresses, older: numbers.take(addresses >> _ROW_BITS) < older, stale)
 
     def _mend_index(self) -> None:
         if self._index.damaged:
