@@ -14,9 +14,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}critical{{ end }}'
     annotations:
-      summary: 'Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} too {{ if gt $value 0.0 }}low{{ else }}high{{ end }}: a large or lasting bias.{{ range printf "max(r2monitor_bias_tolerance{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its tolerance is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }}.{{ end }}'
+      summary: 'Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} too {{ if gt $value 0.0 }}low{{ else }}high{{ end }}: a large or lasting bias.{{ range printf "max(r2monitor_bias_tolerance{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its tolerance is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }}.{{ end }}{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorbias
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorModestBias
     expr: |-
       (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
@@ -30,9 +30,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} too {{ if gt $value 0.0 }}low{{ else }}high{{ end }}.{{ range printf "max(r2monitor_bias_tolerance{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its tolerance is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }}.{{ end }}
+      summary: 'Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} too {{ if gt $value 0.0 }}low{{ else }}high{{ end }}.{{ range printf "max(r2monitor_bias_tolerance{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its tolerance is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }}.{{ end }}{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitormodestbias
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorSegmentBias
     expr: |-
       (max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
@@ -46,9 +46,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} is biased in {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} of its segments, though not as a whole.
+      summary: 'Model {{ $labels.model }} is biased in {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} of its segments, though not as a whole.{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorsegmentbias
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorLowR2
     expr: |-
       (max by (namespace, job, model, step) (r2monitor_finding{finding="low_r2"} or (last_over_time(r2monitor_finding{finding="low_r2"}[5m])
@@ -61,9 +61,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}critical{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} {{ if gt $value 1.2 }}makes errors {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} times as large as usual{{ else }}has a score that is surely past its limit{{ end }}.{{ range printf "max(r2monitor_rmse{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its RMSE is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}
+      summary: 'Model {{ $labels.model }} {{ if gt $value 1.2 }}makes errors {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} times as large as usual{{ else }}has a score that is surely past its limit{{ end }}.{{ range printf "max(r2monitor_rmse{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its RMSE is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorlowr2
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorGotWorse
     expr: |-
       (max by (namespace, job, model, step) (r2monitor_finding{finding="worse"} or (last_over_time(r2monitor_finding{finding="worse"}[5m])
@@ -76,9 +76,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}critical{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} has got much worse since its last page, or has a new fault.{{ range printf "max(r2monitor_rmse{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its RMSE is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}
+      summary: 'Model {{ $labels.model }} has got much worse since its last page, or has a new fault.{{ range printf "max(r2monitor_rmse{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its RMSE is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorgotworse
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorErrorsGrew
     expr: |-
       (max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
@@ -90,9 +90,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} makes errors {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} times as large as before.{{ range printf "max(r2monitor_rmse{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its RMSE is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}
+      summary: 'Model {{ $labels.model }} makes errors {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} times as large as before.{{ range printf "max(r2monitor_rmse{namespace=%q,job=%q,model=%q})" $labels.namespace $labels.job $labels.model | query }} Its RMSE is {{ printf (or (and (or (ge .Value 100.0) (le .Value -100.0)) "%.0f") "%.3g") .Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorerrorsgrew
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorWorseThanMean
     expr: |-
       (max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
@@ -104,9 +104,9 @@ groups:
     labels:
       severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} is surely worse than the mean label.
+      summary: 'Model {{ $labels.model }} is surely worse than the mean label.{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorworsethanmean
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorNoLabels
     expr: |-
       (max by (namespace, job, model) (r2monitor_finding{finding="no_labels"})
@@ -121,7 +121,7 @@ groups:
     annotations:
       summary: Model {{ $labels.model }} has had no labelled pair for {{ humanizeDuration $value }}.
       runbook_url: docs/runbooks.md#r2monitornolabels
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorLatePairs
     expr: |-
       (max by (namespace, job, model) (r2monitor_finding{finding="late_pairs"}))
@@ -135,7 +135,7 @@ groups:
     annotations:
       summary: 'Model {{ $labels.model }} keeps getting pairs too old to be scored: {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} so far.'
       runbook_url: docs/runbooks.md#r2monitorlatepairs
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorRecordsExpiring
     expr: |-
       (round(max by (namespace, job, model, side) (increase(r2monitor_join_expired_total[1d]))) >= 10
@@ -152,7 +152,7 @@ groups:
     annotations:
       summary: '{{ if $labels.model }}Model {{ $labels.model }}: {{ end }}{{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} {{ $labels.side }}s expired unmatched in the last day.'
       runbook_url: docs/runbooks.md#r2monitorrecordsexpiring
-      dashboard_url: /d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
 - name: r2monitor-daemon
   rules:
   - alert: R2MonitorDown
@@ -168,7 +168,7 @@ groups:
     annotations:
       summary: No r2monitor answers{{ with $labels.job }} in job {{ . }}{{ end }}, so its models are unwatched.
       runbook_url: docs/runbooks.md#r2monitordown
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorReplicaDown
     expr: up == 0 and on (namespace, job) r2monitor_build_info
     for: 15m
@@ -177,7 +177,7 @@ groups:
     annotations:
       summary: r2monitor at {{ $labels.instance }} does not answer. Another replica does.
       runbook_url: docs/runbooks.md#r2monitorreplicadown
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorInputPaused
     expr: max by (namespace, job) (r2monitor_state_writable) == 0
     for: 5m
@@ -186,7 +186,7 @@ groups:
     annotations:
       summary: r2monitor takes no records in job {{ $labels.job }}, because it cannot write its state.
       runbook_url: docs/runbooks.md#r2monitorinputpaused
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorCheckpointFailing
     expr: increase(r2monitor_checkpoint_failures_total[15m]) > 0 or r2monitor_state_writable == 0
     for: 5m
@@ -195,7 +195,7 @@ groups:
     annotations:
       summary: r2monitor at {{ $labels.instance }} failed to write its state.
       runbook_url: docs/runbooks.md#r2monitorcheckpointfailing
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorReloadFailed
     expr: r2monitor_config_last_reload_successful == 0
     for: 5m
@@ -204,7 +204,7 @@ groups:
     annotations:
       summary: r2monitor at {{ $labels.instance }} refused its new config, and still runs the old one.
       runbook_url: docs/runbooks.md#r2monitorreloadfailed
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorRecordsRejected
     expr: |-
       max by (namespace, job, source, reason) (increase(r2monitor_records_rejected_total[1h])
@@ -215,7 +215,7 @@ groups:
     annotations:
       summary: 'Source {{ $labels.source }}: {{ humanizePercentage $value }} of the last hour''s records were rejected as {{ $labels.reason }}.'
       runbook_url: docs/runbooks.md#r2monitorrecordsrejected
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorSourceDown
     expr: min by (namespace, job, source) (r2monitor_source_up) == 0
     for: 5m
@@ -224,7 +224,7 @@ groups:
     annotations:
       summary: Source {{ $labels.source }} cannot be read.
       runbook_url: docs/runbooks.md#r2monitorsourcedown
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorSourceLagging
     expr: |-
       max by (namespace, job, source, unit) ((label_replace(r2monitor_source_lag_records, "unit", "records", "", "")
@@ -238,7 +238,7 @@ groups:
     annotations:
       summary: Source {{ $labels.source }} is {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} {{ $labels.unit }} behind, and not catching up.
       runbook_url: docs/runbooks.md#r2monitorsourcelagging
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorSourceGap
     expr: max by (namespace, job, source) (increase(r2monitor_source_gaps_total[1h])) > 0
     for: 0s
@@ -247,7 +247,7 @@ groups:
     annotations:
       summary: Source {{ $labels.source }} lost records before they could be read.
       runbook_url: docs/runbooks.md#r2monitorsourcegap
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorJoinFull
     expr: round(max by (namespace, job) (sum without (model) (increase(r2monitor_join_evicted_total[1h])))) > 0
     for: 0s
@@ -256,4 +256,4 @@ groups:
     annotations:
       summary: The join is at join_max_size, and dropped {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} records early in the last hour.
       runbook_url: docs/runbooks.md#r2monitorjoinfull
-      dashboard_url: /d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}
+      dashboard_url: /d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}

@@ -1,6 +1,7 @@
 """Takes pairs and the passing of time, and keeps the models that they belong to."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from r2monitor.engine.models import Models
 from r2monitor.engine.observe import Observer
 from r2monitor.engine.pending import Pending
 from r2monitor.engine.scorer import Scorer
-from r2monitor.engine.snapshot import Event, Timeline
+from r2monitor.engine.snapshot import Event, SeriesKey, Timeline
 from r2monitor.stats import moments as m
 from r2monitor.stats.parts import NO_PARTS
 from r2monitor.store.schema import SavedMonitor
@@ -176,15 +177,19 @@ class Monitor:
         self._scorer.watcher.end_silent(clocks.at(self._wall(now))[model], clocks.patience()[model])
 
     def observe(self, now: int) -> Observer:
-        return Observer(self._models, self._scorer, self._scorer.clocks.at(self._wall(now)))
+        clocks = self._scorer.clocks.at(self._wall(now))
+        return Observer(self._models, self._scorer, clocks, partial(self.timelines, now=now))
 
-    def timelines(self, name: str, now: int) -> list[Timeline]:
-        scorer, number = self._scorer, self._models.numbers.get(name)
+    def timelines(self, key: SeriesKey, now: int) -> list[Timeline]:
+        """Of its time windows. A replay has only the one over all of its history."""
+        scorer, number = self._scorer, self._models.numbers.get(key.model)
         if number is None or scorer.clocks.is_unset(number):
             return []
-        series, clock = int(scorer.series.own[number]), int(scorer.clocks.at(self._wall(now))[number])
-        windows = [window for window in self._models.settings(number).windows if window.kind == "time"]
-        return [scorer.windows.timeline(window, series, clock) for window in windows]
+        if (series := scorer.series.find((number, key.dimension, key.segment))) is None:
+            return []
+        clock = int(scorer.clocks.at(self._wall(now))[number])
+        windows = (scorer.whole,) if scorer.whole else self._models.settings(number).windows
+        return [scorer.windows.timeline(window, series, clock) for window in windows if window.kind == "time"]
 
     def saved(self) -> SavedMonitor:
         self.flush()

@@ -1,20 +1,32 @@
 """Reads the engine's parts into a snapshot. Nothing here changes them."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
-from r2monitor.core.arrays import Ints
+from r2monitor.core.arrays import Bools, Ints
 from r2monitor.core.timebase import NEVER
 from r2monitor.engine.models import Models
+from r2monitor.engine.ranking import Ranking, ranked
 from r2monitor.engine.scorer import Scorer
-from r2monitor.engine.snapshot import AlarmView, ModelView, Period, SeriesKey, Snapshot
+from r2monitor.engine.snapshot import (
+    AlarmView,
+    ModelView,
+    Period,
+    SeriesKey,
+    Snapshot,
+    Timeline,
+    WindowScores,
+)
 from r2monitor.stats.bias.alarms import BiasStatus
 
 
 class Observer:
-    def __init__(self, models: Models, scorer: Scorer, clocks: Ints) -> None:
-        self._models, self._scorer, self._clocks = models, scorer, clocks
+    def __init__(
+        self, models: Models, scorer: Scorer, clocks: Ints, timelines: Callable[[SeriesKey], list[Timeline]]
+    ) -> None:
+        self._models, self._scorer, self._clocks, self._timelines = models, scorer, clocks, timelines
         table = scorer.series.table[: len(scorer.series)]
         alarms, self._patience = scorer.watcher.alarms, scorer.clocks.patience()
         every = np.arange(len(table) if models.known else 0)
@@ -28,14 +40,18 @@ class Observer:
         keys = sorted(keyed, key=lambda key: (key[0], key[1] or "", key[2] or ""))
         series = np.array([keyed[key] for key in keys], np.int64)
         model, segment = self._table["model"][series], self._table["segment"][series]
+        windows = scorer.windows.scores(
+            series, self._models.profile[model], self._clocks[model], ~segment | segment_intervals
+        )
+        alarms = BiasStatus._make(column[series] for column in self._bias)
         return Snapshot(
             keys,
             self.models(),
             np.flatnonzero(~segment).tolist(),
-            scorer.windows.scores(
-                series, self._models.profile[model], self._clocks[model], ~segment | segment_intervals
-            ),
-            BiasStatus._make(column[series] for column in self._bias),
+            windows,
+            alarms,
+            _ranking(windows, ~segment, alarms.severity > 0),
+            self._timelines,
             self._models.evicted,
         )
 
@@ -102,5 +118,26 @@ class Observer:
                 segments=segments,
                 segments_not_ready=not_ready,
             ),
-            periods=[Period(SeriesKey(name), *one) for one in past.episodes] + firing,
+            periods=[
+                *(Period(SeriesKey(name), *one) for one in past.episodes),
+                *(Period(SeriesKey(name, *one[:2]), *one[2:]) for one in past.segment_episodes),
+                *firing,
+            ],
         )
+
+
+def _ranking(windows: list[WindowScores], is_model: Bools, in_alarm: Bools) -> Ranking:
+    """Takes each series' growth from the window where it is most, and its R² from the fullest."""
+    growth, pairs, r2 = (
+        np.ones(len(is_model)),
+        np.zeros(len(is_model), np.int64),
+        np.full(len(is_model), np.nan),
+    )
+    for window in windows:
+        growth[window.rows] = np.maximum(growth[window.rows], window.growth)
+        fuller = window.pairs > pairs[window.rows]
+        pairs[window.rows[fuller]], r2[window.rows[fuller]] = (
+            window.pairs[fuller],
+            window.scores["r2"][fuller],
+        )
+    return ranked(is_model, growth, in_alarm, pairs, r2)

@@ -31,6 +31,9 @@ class SeriesIndex:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def find(self, key: Key) -> int | None:
+        return self._active.get(key, self._retired.get(key))
+
     def add_model(self, model: int) -> None:
         self._create((model, None, None))
 

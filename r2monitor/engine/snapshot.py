@@ -1,5 +1,6 @@
 """What the engine shows at one moment. Views read nothing else of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from r2monitor.config.schema import ModelSettings
-from r2monitor.core.arrays import Ints
+from r2monitor.core.arrays import Floats, Ints
+from r2monitor.engine.ranking import Ranking
 from r2monitor.join.entry import Counts
 from r2monitor.stats.bias.alarms import BiasStatus
 from r2monitor.stats.drift import DriftEvent
@@ -43,11 +45,12 @@ class WindowScores:
     rows: Ints  # of the series that have this window, in `Snapshot.keys`
     pairs: Ints
     scores: Scores  # NaN where undefined
+    growth: Floats  # see `sure_growth`
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """One model's moments in each bucket of a time window, oldest first."""
+    """One series' moments in each bucket of a time window, oldest first."""
 
     window: str
     edges: Ints  # one more than there are buckets
@@ -69,6 +72,7 @@ class Past(Struct):
     drift_events: int = 0
     last_drift: DriftEvent | None = None
     episodes: list[tuple[BiasEpisode | ErrorEpisode, int]] = []  # the latest few of its own, with their ends
+    segment_episodes: list[tuple[str, str, BiasEpisode, int]] = []  # the same, after dimension and segment
 
 
 class AlarmView(NamedTuple):
@@ -102,7 +106,7 @@ class ModelView:
     drift_events: int
     last_drift: DriftEvent | None
     alarms: AlarmView
-    periods: list[Period]  # the latest few of its own that have ended, and all that are firing
+    periods: list[Period]  # with its segments': the latest few that have ended, and all that are firing
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,9 @@ class Snapshot:
     rows: list[int]  # of each model's own series, in `keys`
     windows: list[WindowScores]
     alarms: BiasStatus  # a row per key
+    ranking: Ranking  # a row per key
+    # Read on demand, and so only for what is drawn. They may be a moment newer than the rest.
+    timelines: Callable[[SeriesKey], list[Timeline]]
     evicted_models: int
     join: dict[str | None, Counts] = field(default_factory=dict)  # None holds the labels without a model
     join_bytes: int = 0

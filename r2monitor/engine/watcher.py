@@ -14,12 +14,13 @@ from r2monitor.stats import moments as m
 from r2monitor.stats.alarms import Alarms, Over
 from r2monitor.stats.blocks import Blocks
 from r2monitor.stats.drift import Drift
+from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.stats.parts import NO_PARTS, Parts
 from r2monitor.stats.rules import RULES
 from r2monitor.store import schema as s
 
 LEAST_SILENCE = 36 * HOUR  # where `expect_labels_every` is not set
-_PAST_EPISODES = 20
+_PAST_EPISODES, _PAST_SEGMENT_EPISODES = 20, 50  # for each model
 
 
 class Watcher:
@@ -104,10 +105,19 @@ class Watcher:
         for series, event in self.alarms.events:
             key = self.key(series)
             self.events.append(Event(key, event))
-            if key.dimension is None and event.ends_episode:
-                past = self.pasts[self._models.numbers[key.model]]
-                past.episodes = [*past.episodes[1 - _PAST_EPISODES :], (event.episode, event.time)]
+            if event.ends_episode:
+                self._remember(key, event.episode, event.time)
         self.alarms.events.clear()
+
+    def _remember(self, key: SeriesKey, episode: BiasEpisode | ErrorEpisode, end: int) -> None:
+        """Segments have a list of their own, so that their many alarms cannot push out the model's."""
+        past = self.pasts[self._models.numbers[key.model]]
+        if key.dimension is None:
+            past.episodes = [*past.episodes[1 - _PAST_EPISODES :], (episode, end)]
+        else:
+            assert key.segment is not None and isinstance(episode, BiasEpisode)
+            kept = past.segment_episodes[1 - _PAST_SEGMENT_EPISODES :]
+            past.segment_episodes = [*kept, (key.dimension, key.segment, episode, end)]
 
     def _find_drift(self, blocks: Blocks) -> None:
         squares = (

@@ -9,6 +9,7 @@ from r2monitor.core.timebase import DAY
 from r2monitor.engine.snapshot import Timeline, WindowScores
 from r2monitor.stats import moments as m
 from r2monitor.stats.count_window import CountWindow
+from r2monitor.stats.growth import sure_growth
 from r2monitor.stats.parts import Parts
 from r2monitor.stats.ring import BUCKETS, Ring, bucket_of
 from r2monitor.stats.scores import INTERVAL_GROUPS, ScoreSummary, r2_interval
@@ -141,12 +142,13 @@ class Windows:
                 continue
             store = self._store(window.kind, window.size)
             step = _SERIES_AT_ONCE if window.kind == "time" else len(rows)
-            totals, intervals = [], []
+            totals, growths, intervals = [], [], []
             for some in np.split(rows, range(step, len(rows), step)):
                 parts, owner, group = store.parts(series[some], clock[some])
                 if window.kind == "time":  # a count window comes in tenths already
                     group = rank_in_run(owner) * INTERVAL_GROUPS // np.bincount(owner)[owner]
                 totals.append(m.merge(parts, owner, len(some)))
+                growths.append(sure_growth(parts, owner, group, len(some)))
                 wanted = np.flatnonzero(with_interval[some][owner])
                 intervals.append(
                     r2_interval(parts.take(wanted, axis=1), owner[wanted], group[wanted], len(some))
@@ -155,11 +157,8 @@ class Windows:
             bounds = {
                 name: np.concatenate([interval[name] for interval in intervals]) for name in intervals[0]
             }
-            results.append(
-                WindowScores(
-                    window.name, rows, total[m.PAIRS].astype(np.int64), _SUMMARY.present(total) | bounds
-                )
-            )
+            pairs, scores = total[m.PAIRS].astype(np.int64), _SUMMARY.present(total) | bounds
+            results.append(WindowScores(window.name, rows, pairs, scores, np.concatenate(growths)))
         return results
 
     def timeline(self, window: Window, series: int, clock: int) -> Timeline:

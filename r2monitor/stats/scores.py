@@ -68,6 +68,8 @@ def r2_interval(parts: m.Moments, owner: Ints, group: Ints, size: int) -> Scores
     It jackknifes log(1 - R²). Leaving out whole groups keeps the coverage when neighbouring errors are
     correlated, as those of one day are. So the pairs of a single day have no interval, however many.
     """
+    if not len(owner):
+        return dict.fromkeys(("r2_lower", "r2_upper"), np.full(size, np.nan))
     count = INTERVAL_GROUPS
     groups = m.merge(parts, owner * count + group, size * count).reshape(len(parts), size, count)
     pairs = groups[m.PAIRS]

@@ -197,6 +197,7 @@ class SavedPast(Struct):
     drift_events: int
     last_drift: tuple[int, float, float, int] | None
     episodes: list[tuple[SavedBiasEpisode | SavedErrorEpisode, int]]  # with their ends
+    segment_episodes: list[tuple[str, str, SavedBiasEpisode, int]] = []  # after dimension and segment
 
 
 class SavedParts(Struct):

@@ -1,10 +1,9 @@
 """Everything that the daemon shows at one moment."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from r2monitor.config.schema import Config
-from r2monitor.engine.snapshot import Snapshot, Timeline
+from r2monitor.engine.snapshot import Snapshot
 from r2monitor.sources.base import SourceStatus
 from r2monitor.store.rejects import Reject
 
@@ -24,7 +23,6 @@ class DaemonView:
     now: int
     config: Config
     snapshot: Snapshot
-    timelines: Callable[[str], list[Timeline]]  # by model; read only for those that are drawn
     sources: dict[str, SourceStatus]
     records: dict[str, int]
     rejected: dict[tuple[str, str], int]  # by source and reason

@@ -61,6 +61,12 @@ _ALL = [
     *(Family(name, _MODEL, text) for name, text in _ALARM.items()),
     *(Family(f"segment_{name}", (*_SEGMENT, "window"), _WINDOW[name]) for name in SEGMENT_SCORES),
     *(Family(f"segment_{name}", _SEGMENT, _ALARM[name]) for name in SEGMENT_ALARMS),
+    Family(
+        "segment_rank",
+        _SEGMENT,
+        "1 for the model's worst segment. Only for the 20 worst of those in trouble.",
+    ),
+    Family("segment_error_growth", _SEGMENT, "How many times its earlier MAE a ranked segment surely has."),
     Family("bias_peak", _MODEL, "The largest bias of the episode under way."),
     Family(
         "r2_alarm",

@@ -10,7 +10,20 @@ UNDEFINED = "–"
 
 
 def number(value: float) -> str:
-    return UNDEFINED if math.isnan(value) else amount(value + 0.0).replace("-", "−", value < 0)
+    """Short enough for a phone's columns.
+
+    >>> number(-12345.6), number(1234567890), number(0.00000123)
+    ('−12,346', '1.23e9', '1.23e−6')
+    """
+    if math.isnan(value):
+        return UNDEFINED
+    plain = not value or 1e-3 <= abs(value) < 1e6
+    return (amount(value + 0.0) if plain else with_exponent(value, 3)).replace("-", "−")
+
+
+def with_exponent(value: float, digits: int) -> str:
+    mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
+    return f"{float(mantissa):g}e{int(exponent)}" if exponent else mantissa
 
 
 def signed(value: float) -> str:

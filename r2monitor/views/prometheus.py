@@ -33,6 +33,7 @@ from r2monitor.views.families import (
 )
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_RANKED_SEGMENTS = 20
 
 Sample = tuple[str, tuple[str, ...], float | None]  # family, label values, value
 
@@ -126,6 +127,10 @@ def _add_series(text: _Text, snapshot: Snapshot) -> None:
     for prefix, rows, names in (("", is_model, MODEL_ALARMS), ("segment_", ~is_model, SEGMENT_ALARMS)):
         for name in names:
             text.add_column(prefix + name, labels.filter(rows), columns[name][rows])
+    ranking = snapshot.ranking
+    worst = ranking.in_trouble & (ranking.rank <= _RANKED_SEGMENTS)
+    text.add_column("segment_rank", labels.filter(worst), ranking.rank[worst])
+    text.add_column("segment_error_growth", labels.filter(worst), ranking.growth[worst])
 
 
 def _seconds(time: int | None) -> float | None:

@@ -28,7 +28,7 @@ MEANINGS = {
     "bad_weight": "The weight is out of range.",
     "future_time": "The time is ahead of the clock. Check timezone in the config.",
     "internal_error": "r2monitor failed on this input. Please report it, with the line from the log.",
-    "missing_field": "A needed field is absent. Check fields in the config.",
+    "missing_field": "It needs a prediction and a label, or one of them and an id. See fields in the config.",
     "several_outputs": "A row has several values. Set output on the source.",
     "too_deep": "The JSON is nested too deeply.",
     "too_long": "A line or a value is too long.",
@@ -58,7 +58,8 @@ def rejections(
     rows = []
     for (source, reason), count in counts.items():
         own = [one for one in examples if one.reason == reason and source in (None, one.source)]
-        fields = sorted({one.field for one in own if one.field})
+        # Which field is missing is a guess: a prediction alone may lack its label, or its id.
+        fields = sorted({one.field for one in own if one.field and reason != "missing_field"})
         latest = max(map(rejected_at, own), default=None)
         rows.append(Rejection(source, reason, count, fields, MEANINGS.get(reason, ""), latest))
     return sorted(rows, key=lambda row: (-(row.latest or 0), -row.records))

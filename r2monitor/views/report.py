@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2monitor.core.arrays import Floats, Ints, rank_in_run
+from r2monitor.core.arrays import Floats, Ints
 from r2monitor.core.timebase import FOREVER, iso
 from r2monitor.engine.findings import Kind
 from r2monitor.engine.snapshot import ModelView, SeriesKey, Snapshot, WindowScores
@@ -13,7 +13,7 @@ from r2monitor.join.entry import SIDES
 from r2monitor.stats.drift import DriftEvent
 from r2monitor.stats.episode import BiasEpisode
 from r2monitor.stats.scores import LOSS_CAUSES
-from r2monitor.views.outcome import Outcome
+from r2monitor.views.outcome import WHOLE, Outcome
 from r2monitor.views.words import drift_in_words, episode_in_words, rounded_up
 
 Row = dict[str, Any]
@@ -54,6 +54,7 @@ def _score_rows(snapshot: Snapshot, worst_segments: int | None) -> list[Row]:
         columns["r2_loss"] = [
             None if None in loss else dict(zip(LOSS_CAUSES, loss, strict=True)) for loss in losses
         ]
+        columns["rank"] = [rank or None for rank in snapshot.ranking.rank[window.rows[own]].tolist()]
         names = (*SeriesKey._fields, "window", "pairs", "window_pairs", *columns)
         for row, pairs, *scores in zip(
             window.rows[own].tolist(), window.pairs[own].tolist(), *columns.values(), strict=True
@@ -64,10 +65,7 @@ def _score_rows(snapshot: Snapshot, worst_segments: int | None) -> list[Row]:
 
 
 def _worst(snapshot: Snapshot, window: WindowScores, segments: int) -> Ints:
-    starts = np.array(snapshot.rows)
-    model = starts[starts.searchsorted(window.rows, "right") - 1]
-    order = np.lexsort((window.scores["r2"], window.rows != model, model))
-    return order[rank_in_run(model[order]) <= (segments if window.name == "all" else 0)]
+    return np.flatnonzero(snapshot.ranking.rank[window.rows] <= (segments if window.name == WHOLE else 0))
 
 
 def _alarm_rows(outcome: Outcome) -> list[Row]:

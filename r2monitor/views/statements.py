@@ -10,7 +10,7 @@ from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.formats import Calendar, counted, duration, number
 from r2monitor.views.rejects import rejected_at
-from r2monitor.views.words import bias_and_peak, episode_in_words
+from r2monitor.views.words import bias_and_peak, bias_in_words, episode_in_words
 
 _RECENT_REJECT = 15 * MINUTE
 _DAYS_NEEDED, _BLOCKS_NEEDED = 16, 23  # about; it depends on how much the days differ
@@ -61,7 +61,10 @@ def _what(finding: Finding, calendar: Calendar) -> str:
     if not isinstance(episode, BiasEpisode):
         return episode_in_words(episode)
     what = bias_and_peak(finding.size, episode.peak)
-    return f"It {what}, against a tolerance of {number(episode.tolerance)}"
+    text = f"It {what}, against a tolerance of {number(episode.tolerance)}"
+    if bias_in_words(finding.size) == bias_in_words(episode.bias):
+        return text
+    return f"{text}. That is of late: over the whole alarm, it {bias_in_words(episode.bias)}"
 
 
 def _when(finding: Finding, calendar: Calendar) -> str:
@@ -106,6 +109,6 @@ def daemon_statements(view: DaemonView) -> Iterator[Statement]:
         last = view.recent_rejects[-1]
         age = view.now - rejected_at(last)
         if age < _RECENT_REJECT:
-            count = counted(view.rejected[last.source, last.reason], "record")
-            text = f"{count} from {last.source} as {last.reason} so far, the latest {duration(age)} ago."
+            count = counted(sum(view.rejected.values()), "record")
+            text = f"{count} so far, the latest from {last.source} as {last.reason}, {duration(age)} ago."
             yield Statement(Level.WARNING, "Records rejected", text)

@@ -47,7 +47,7 @@ def _segment(row: Row) -> str:
 
 def _print_scores(rows: list[Row], all_segments: int, console: Console) -> None:
     segments = [row for row in rows if row["dimension"]]
-    segments.sort(key=lambda row: (row["r2"] is None, row["r2"]))
+    segments.sort(key=lambda row: row["rank"])
     table = _table(["Window"], ["Pairs", "R²", "Expl. var.", "Res. mean", "RMSE", "MAE", "Main loss"])
     for row in [row for row in rows if not row["dimension"]] + segments:
         ratios = [row[name] for name in ("r2", "explained_variance")]

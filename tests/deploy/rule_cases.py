@@ -74,6 +74,7 @@ LOW = found("low_r2", 3)
 RMSE = " Its RMSE is 3.25 in the worst window."
 LOW_R2 = "Model eta makes errors 3 times as large as usual." + RMSE
 WORSE = "Model eta has got much worse since its last page, or has a new fault." + RMSE
+WORST_SEGMENT = " Its worst segment is city=A&B 1: http://a/?model=eta&dimension=city&segment=A%26B+1"
 NO_LABELS = model("NoLabels", "Model eta has had no labelled pair for 2h 0m 0s.")
 DOWN = "No r2monitor answers in job r2monitor, so its models are unwatched."
 FAILING = [
@@ -117,6 +118,13 @@ CASES = {
     "biased segments are one warning": Case(
         found("segment_bias", 3),
         [model("SegmentBias", "Model eta is biased in 3 of its segments, though not as a whole.")],
+    ),
+    "an alert names the worst segment, and links to its view": Case(
+        LOW
+        | {'segment_rank{model="eta",dimension="city",segment="A&B 1"}': 1}
+        | {'segment_rank{model="eta",dimension="city",segment="Oslo"}': 2},
+        [model("LowR2", LOW_R2 + WORST_SEGMENT, "critical")],
+        replicas=("a",),
     ),
     "large errors page": Case(LOW, [model("LowR2", LOW_R2, "critical")]),
     "a limit pages without a usual": Case(

@@ -11,7 +11,7 @@ import pytest
 
 from tests.deploy.files import GRAFANA_RULES_FILE, RULES_FILE, dashboards, rules
 from tests.deploy.stack import alertmanager, webhook
-from tests.support.live import eventually, prometheus
+from tests.support.live import eventually, fetch, prometheus
 
 MODEL = 'it\'s "eta" \\ {{ $value }} (v2.*)&é'  # special to PromQL, to templates and to URLs
 CONFIG = f"""
@@ -73,9 +73,10 @@ def dashboard_queries():
                 f"{dashboard['title']}: ${label}",
                 f"count by ({label}) ({selector}) unless on ({label}) vector(1)",
             )
-        for number, periods in enumerate(dashboard["annotations"].get("list", []), 1):
-            # The alarm may pass through severity 1 between two scrapes.
-            yield periods["name"], periods["expr"].replace(f"== {number}", f">= {number}")
+        for periods in dashboard["annotations"].get("list", []):
+            # The bias alarm may pass through severity 1 between two scrapes, and the other need not fire.
+            least = r">= \1" if periods["name"].startswith("Bias") else ">= 0"
+            yield periods["name"], re.sub(r"== (\d)$", least, periods["expr"])
 
 
 def filled(expression):
@@ -129,8 +130,10 @@ def test_a_bias_pages_once_shows_on_every_panel_and_resolves(stack):
         "severity": "critical",
     }
     words = r" predicts (\S+) too low: a large or lasting bias\. Its tolerance is 0\.5\."
-    size = re.fullmatch(f"Model {re.escape(MODEL)}{words}", alert["annotations"]["summary"])[1]
+    words += r" Its worst segment is city=[AB]: (\S+)"
+    size, link = re.fullmatch(f"Model {re.escape(MODEL)}{words}", alert["annotations"]["summary"]).groups()
     assert float(size) == pytest.approx(5, abs=0.5)
+    assert b'</bdi> <span class="muted">of</span>' in fetch(link).body  # the segment's own view
     assert parse_qs(urlsplit(alert["annotations"]["dashboard_url"]).query)["var-model"] == [MODEL]
     assert sent("nobody")[0]["commonLabels"]["model"] == "shadow"
 
@@ -140,10 +143,11 @@ def test_a_bias_pages_once_shows_on_every_panel_and_resolves(stack):
         ("01 Severe bias", "shadow"),
         ("08 Waiting", "idle"),
     ]
-    value, detail, _ = (
+    value, detail, segment, _ = (
         step["model"].get("expr") for step in rules(GRAFANA_RULES_FILE, "title")["R2MonitorBias"]["data"]
     )
     assert len(query(f"({value}) and ({detail}) == 0.5")) == 2  # Grafana pairs them by equal labels
+    assert [one["metric"]["dimension"] for one in query(segment)] == ["city"] * 2
 
     traffic.until(lambda: len(sent("page")) > 1)
     assert [one["status"] for one in sent("page")] == ["firing", "resolved"]

@@ -42,6 +42,8 @@ def test_grafana_has_the_same_alerts_in_a_form_that_it_provisions():
         # There, $value is a sentence, and a template cannot query.
         summary = rule["annotations"]["summary"]
         assert not re.search(r"\$value\b|\| query", summary)
+        # Nor is a missing label empty there, but "<no value>".
+        assert not re.search(r"(?<!with )\$labels", rule["annotations"]["dashboard_url"])
         assert set(re.findall(r"\$values\.(\w+)", summary)) <= steps.keys()
 
 
@@ -50,9 +52,13 @@ def test_panels_follow_grafanas_conventions(name):
     dashboard = dashboards()[name]
     variables = {variable["name"]: variable for variable in dashboard["templating"]["list"]}
     assert variables["datasource"]["type"] == "datasource"
+    assert (
+        max(panel["gridPos"]["y"] + panel["gridPos"]["h"] for panel in dashboard["panels"]) <= 48
+    )  # two screens
     assert variables["job"]["multi"] and variables["instance"]["multi"]
     for panel in (panel for panel in dashboard["panels"] if panel["type"] != "row"):
-        assert panel["title"] and panel["description"] and panel["fieldConfig"]["defaults"]["unit"]
+        assert panel["title"] and panel["description"]
+        assert ("unit" in panel["fieldConfig"]["defaults"]) == (panel["type"] != "table")
         assert panel["datasource"]["uid"] == "${datasource}"
         for query in (target["expr"] for target in panel["targets"]):
             assert not re.search(r'r2monitor_\w+\b(?!\{job=~"\$job", instance=~"\$instance")', query)

@@ -32,7 +32,7 @@ def expected(name, fires):
         return fires.labels.get(found[1], "")
 
     written = RULES[name]["annotations"]
-    link = re.sub(r"\{\{ \$labels\.(\w+) \| urlquery \}\}", label, written["dashboard_url"])
+    link = re.sub(r"\{\{ with \$labels\.(\w+) .*? end \}\}", label, written["dashboard_url"])
     return {
         "exp_labels": fires.labels | {"severity": fires.severity},
         "exp_annotations": written | {"summary": fires.summary, "dashboard_url": link},

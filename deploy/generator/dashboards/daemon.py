@@ -103,6 +103,6 @@ def _ours(query: str) -> str:
 
 def dashboard() -> Dashboard:
     health = board(DAEMON_UID, "Daemon", "The daemon's health: its input, its state and its process.")
-    for panel in (*_now(), *_input(), *_resources()):
+    for panel in (*_now(), *_input(), *(one.span(6) for one in _resources())):
         health.with_panel(panel)
     return health

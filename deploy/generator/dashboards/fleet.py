@@ -50,11 +50,12 @@ def _models() -> Panel:
             "min_r2": _each("r2monitor_r2_threshold"),
             "Explained variance": _WINDOWS(f"min by ({_BY}) (r2monitor_explained_variance)"),
             "RMSE": _WINDOWS(f"max by ({_BY}) (r2monitor_rmse)"),
+            "RMSE over usual": _each("r2monitor_error_ratio"),
             "Bias": _each("r2monitor_bias_estimate"),
             "Tolerance": _each("r2monitor_bias_tolerance"),
             "Minutes since a pair": _ALL(f"round({silence(_BY)} / 60)"),
         },
-        height=14,
+        height=12,
     ).data_links([DashboardLink("Open this model").url(link)])
 
 
@@ -78,6 +79,13 @@ def dashboard() -> Dashboard:
         fleet.with_panel(number("Pairs", "Pairs a second, over all models.", f"sum({_PAIR_RATE})", "cps"))
         .with_panel(_models())
         .with_panel(chart("Lowest R²", "The ten lowest at each time.", {"{{model}}": f"bottomk(10, {_R2})"}))
+        .with_panel(
+            chart(
+                "Errors against the usual",
+                "The ten largest at each time: the RMSE that the R² alarm sees, over the usual.",
+                {"{{model}}": f"topk(10, {_each('r2monitor_error_ratio')})"},
+            )
+        )
         .with_panel(
             chart(
                 "Largest bias, in tolerances",

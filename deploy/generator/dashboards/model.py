@@ -40,16 +40,16 @@ def _coloured(panel: timeseries.Panel, colours: dict[str, str], dashed: bool = F
     return panel
 
 
-def _alarm_periods(severity: int) -> AnnotationQuery:
+def _alarm_periods(alarm: str, title: str, severity: int) -> AnnotationQuery:
     name, colour = _ALARM_STATES[severity]
     return (
         AnnotationQuery()
-        .name(f"Bias: {name.lower()}")
-        .title_format(f"Bias at severity {severity}")
+        .name(f"{title}: {name.lower()}")
+        .title_format(f"{title} alarm at severity {severity}")
         .datasource(DATASOURCE)
         .enable(True)
         .icon_color(colour)
-        .expr(_MODEL(f"max(r2monitor_bias_severity) == {severity}"))
+        .expr(_MODEL(f"max(r2monitor_{alarm}_severity) == {severity}"))
     )
 
 
@@ -93,13 +93,14 @@ def _quality() -> list[timeseries.Panel]:
         {
             "Residual mean": _score("residual_mean"),
             "Seen by the alarm": _own("bias_estimate"),
+            "Peak of this alarm": _own("bias_peak"),
             "+ tolerance": _own("bias_tolerance"),
             "- tolerance": "-" + _own("bias_tolerance"),
         },
     ).axis_centered_zero(True)
     loss = chart(
         "Why R² is below 1",
-        "The causes add up to 1 - R². Bias: shift the predictions. Scale: stretch them. Noise: retrain.",
+        "The parts add up to 1 - R². One fault can raise several: the status page says which repair works.",
         {"{{cause}}": _WINDOW("avg by (cause) (r2monitor_r2_loss)")},
     )
     loss.stacking(common.StackingConfig().mode(StackingMode.NORMAL)).fill_opacity(60).min(0)
@@ -122,9 +123,14 @@ def _quality() -> list[timeseries.Panel]:
             {"Label": _score("label_mean"), "Prediction": _score("prediction_mean")},
         ),
         chart(
-            "Calibration slope",
-            "1 when predictions have the right scale. Below 1, they swing too far.",
-            {"Slope": _score("calibration_slope")},
+            "Ratios",
+            "A correlation that falls cannot be mended in the output. A slope that moves alone is a scale.",
+            {
+                "Correlation": _score("correlation"),
+                "Calibration slope": _score("calibration_slope"),
+                "RMSE over the usual": _own("error_ratio"),
+                "WAPE": _score("wape"),
+            },
         ),
     ]
 
@@ -135,22 +141,22 @@ def _segments() -> table.Panel:
 
     alarm = _MODEL("max by (dimension, segment) (r2monitor_segment_bias_alarm)")
     ready = _MODEL("max by (dimension, segment) (r2monitor_segment_bias_alarm_ready)")
-    worst = (
-        f"(bottomk(20, {score('r2')} and {score('window_pairs')} >= 30)\n"
-        f"or topk(20, abs({score('residual_mean')}) and {alarm} == 1))"
-    )
+    rank = _MODEL("min by (dimension, segment) (r2monitor_segment_rank)")
+    growth = _MODEL("max by (dimension, segment) (r2monitor_segment_error_growth)")
+    worst = f"({rank}\nor bottomk(20, {score('r2')} and {score('window_pairs')} >= 30))"
     scores = {"R²": "r2", "Residual mean": "residual_mean", "RMSE": "rmse", "Pairs": "window_pairs"}
     return listing(
         "Worst segments",
-        "The 20 most biased of those in alarm, and the 20 with the lowest R² of those with 30 pairs.",
+        "Those in trouble, ranked as on the status page, and the 20 lowest in R² of those with 30 pairs.",
         "dimension, segment",
         [
-            State("Bias", "orange", f"{alarm} == 1\nand {worst}"),
+            State("In trouble", "orange", f"({rank} or {alarm} == 1)\nand {worst}"),
             State("Cannot tell yet", "blue", f"{ready} == 0\nand {worst}"),
             State("No alarm", "green", worst),
         ],
-        {title: f"{score(name)}\nand {worst}" for title, name in scores.items()},
-        height=10,
+        {"Rank": rank, "Errors grew": growth, "Bias alarm": f"{alarm}\nand {worst}"}
+        | {title: f"{score(name)}\nand {worst}" for title, name in scores.items()},
+        height=9,
     )
 
 
@@ -197,12 +203,13 @@ def dashboard() -> Dashboard:
         .with_variable(variable("model", _CHOICES, several=False))
         # Only windows that hold pairs, so that daily data does not open on an empty one.
         .with_variable(variable("window", _MODEL("r2monitor_rmse"), several=False))
-        .annotation(_alarm_periods(1))
-        .annotation(_alarm_periods(2))
     )
+    for alarm, title in (("bias", "Bias"), ("r2", "R²")):
+        for severity in (1, 2):
+            model.annotation(_alarm_periods(alarm, title, severity))
     for panel in (*_now(), *_quality(), _segments()):
         model.with_panel(panel)
     model.with_row(Row("Labels"))
     for panel in _labels():
-        model.with_panel(panel)
+        model.with_panel(panel.span(6))
     return model

@@ -38,15 +38,8 @@ def override(panel: Panel, field: str, settings: Mapping[str, Mapping[str, objec
     return panel.with_override(matcher, [DynamicConfigValue(*setting) for setting in settings.items()])
 
 
-def _described(panel: Panel, title: str, description: str, unit: str, width: int, height: int) -> Panel:
-    return (
-        panel.title(title)
-        .description(description)
-        .unit(unit)
-        .datasource(DATASOURCE)
-        .span(width)
-        .height(height)
-    )
+def _described(panel: Panel, title: str, description: str, width: int, height: int) -> Panel:
+    return panel.title(title).description(description).datasource(DATASOURCE).span(width).height(height)
 
 
 def _query(index: int, query: str) -> prometheus.Dataquery:
@@ -68,7 +61,8 @@ def number(
     """The value now. An undefined score shows as a dash, never as its last value."""
     steps = [Threshold(None, "text"), *([] if bad_from is None else [Threshold(bad_from, "red")])]
     return (
-        _described(stat.Panel(), title, description, unit, width=4, height=4)
+        _described(stat.Panel(), title, description, width=4, height=4)
+        .unit(unit)
         .with_target(_query(0, query).instant())
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .color_mode(kinds.BigValueColorMode.VALUE)
@@ -82,7 +76,8 @@ def number(
 def chart(title: str, description: str, lines: Mapping[str, str], unit: str = PLAIN) -> timeseries.Panel:
     """`lines` has a query for each legend."""
     panel = (
-        _described(timeseries.Panel(), title, description, unit, width=12, height=8)
+        _described(timeseries.Panel(), title, description, width=8, height=7)
+        .unit(unit)
         .legend(common.VizLegendOptions().show_legend(True).placement(kinds.LegendPlacement.BOTTOM))
         .tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.MULTI))
     )
@@ -94,22 +89,24 @@ def chart(title: str, description: str, lines: Mapping[str, str], unit: str = PL
 def listing(
     title: str, description: str, by: str, states: Sequence[State], columns: Mapping[str, str], height: int
 ) -> table.Panel:
-    """A row for each value of the labels `by`, in the first state that holds. Sorted by state, then R²."""
+    """A row for each value of the labels `by`, in the first state that holds. Sorted by state, rank and R²."""
     ranked = {f"{rank:02} {state.word}": state for rank, state in enumerate(states)}  # the rank makes it sort
     state_query = f"\nor on ({by}) ".join(
         f'label_replace({state.query}, "State", "{name}", "", "")' for name, state in ranked.items()
     )
     values = {f"Value #{letter}": name for letter, name in zip(ascii_uppercase[1:], columns, strict=False)}
+    order = ["State", *(name for name in ("Rank", "R²") if name in columns)]
     layout = {
         "excludeByName": {"Time": True, "Value #A": True},
         "indexByName": {name: index for index, name in enumerate(["State", *by.split(", "), *values])},
         "renameByName": values,
     }
+    # It has no unit: with any, Grafana reads names as numbers, and shows 02134 as 2134.
     panel = (
-        _described(table.Panel(), title, description, PLAIN, width=24, height=height)
+        _described(table.Panel(), title, description, width=24, height=height)
         .with_transformation(DataTransformerConfig("merge", options={}))
         .with_transformation(DataTransformerConfig("organize", options=layout))
-        .sort_by([common.TableSortByFieldState().display_name(name).desc(False) for name in ("State", "R²")])
+        .sort_by([common.TableSortByFieldState().display_name(name).desc(False) for name in order])
         .mappings([_words({name: (state.word, state.colour) for name, state in ranked.items()})])
     )
     for index, query in enumerate([state_query, *columns.values()]):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 # Replicas share these labels and differ in others, so aggregating by them gives one alert for all.
 JOB = "namespace, job"
 MODEL = f"{JOB}, model"
+WORST_SEGMENT = "r2monitor_segment_rank"  # where it is 1
 
 
 class Detail(NamedTuple):
@@ -28,6 +29,9 @@ class Alert:
     summary: str  # a Go template, in which $value is the query's value
     dashboard: str  # a path below Grafana's root
     detail: Detail | None = None
+    names_segment: bool = (
+        False  # whether the summary ends with the model's worst segment, if any is in trouble
+    )
 
     def annotations(self, summary: str, grafana_root: str) -> dict[str, str]:
         return {
@@ -47,4 +51,16 @@ def number(value: str = "$value") -> str:
 
 
 def dashboard_path(uid: str, *labels: str) -> str:
-    return f"d/{uid}?" + "&".join(f"var-{name}={{{{ $labels.{name} | urlquery }}}}" for name in labels)
+    return f"d/{uid}?" + "&".join(f"var-{name}={_in_url(f'$labels.{name}')}" for name in labels)
+
+
+def _in_url(label: str) -> str:
+    """Without `with`, Grafana writes "<no value>" for a label that the series lacks."""
+    return f"{{{{ with {label} }}}}{{{{ . | urlquery }}}}{{{{ end }}}}"
+
+
+def segment_words(labels: str) -> str:
+    """Takes the template's way to the labels of a series of `WORST_SEGMENT`."""
+    query = "&".join(f"{name}={_in_url(f'{labels}.{name}')}" for name in ("model", "dimension", "segment"))
+    name = f"{{{{ {labels}.dimension }}}}={{{{ {labels}.segment }}}}"
+    return f" Its worst segment is {name}: http://{{{{ {labels}.instance }}}}/?{query}"

@@ -1,6 +1,6 @@
 """Writes alerts as a provisioning file for Grafana's own alerting."""
 
-from deploy.generator.rules.alert import MODEL, Alert, Groups
+from deploy.generator.rules.alert import MODEL, WORST_SEGMENT, Alert, Groups, segment_words
 
 _DATASOURCE_UID = "prometheus"
 
@@ -15,14 +15,19 @@ def rule_file(groups: Groups) -> dict[str, object]:
 
 def _rule(alert: Alert) -> dict[str, object]:
     data, summary = [_query("A", alert.query)], alert.summary.replace("$value", "$values.A.Value")
+    # Grafana's templates cannot query. Further queries have A's labels, and never less data than A: one
+    # empty query would put the whole rule in the state NoData.
+    same = f"0 * ({alert.query})"
     if detail := alert.detail:
-        # Grafana's templates cannot query. This has A's labels, and never less data than A: one empty
-        # query would put the whole rule in the state NoData.
-        same = f"0 * ({alert.query})"
         data.append(
             _query("B", f"{same}\n+ on ({MODEL}) group_left () max by ({MODEL}) ({detail.metric})\nor {same}")
         )
         summary += f"{{{{ if $values.B.Value }}}}{detail.words('$values.B.Value')}{{{{ end }}}}"
+    if alert.names_segment:
+        worst = f"topk by ({MODEL}) (1, {WORST_SEGMENT} == 1)"
+        joined = f"{same}\n+ on ({MODEL}) group_left (instance, dimension, segment) {worst}"
+        data.append(_query("D", f"{joined}\nor on ({MODEL}) {same}"))
+        summary += f"{{{{ if $values.D.Value }}}}{segment_words('$values.D.Labels')}{{{{ end }}}}"
     # As in Prometheus, any series fires, even one whose value is 0.
     fires = _step("C", "__expr__", type="math", expression="is_number($A) || is_inf($A)")
     return {

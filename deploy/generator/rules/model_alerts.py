@@ -1,5 +1,7 @@
 """Alerts about a model. None names a window, since users choose those."""
 
+from dataclasses import replace
+
 from deploy.generator.rules.alert import JOB, MODEL, Alert, Detail, dashboard_path, number
 from deploy.generator.shared import MODEL_UID, SELECTOR, finding, selector
 from r2monitor.engine.findings import Kind, Level
@@ -44,7 +46,8 @@ def _of_finding(
     """The daemon decides what is wrong and how badly. A rule adds only patience, and words."""
     query = _lasting(kind, f"{MODEL}, step") if kind.level == Level.CRITICAL else finding(MODEL, kind)
     query += unless and f"\nunless on ({MODEL}) {unless}"
-    return _alert(name, kind.level.name.lower(), lasting, query, summary, detail)
+    alert = _alert(name, kind.level.name.lower(), lasting, query, summary, detail)
+    return replace(alert, names_segment=kind not in (Kind.no_labels, Kind.late_pairs))
 
 
 _NAME = "Model {{ $labels.model }}"

@@ -1,6 +1,9 @@
 """Writes alerts as a Prometheus rule file."""
 
-from deploy.generator.rules.alert import MODEL, Alert, Detail, Groups
+from deploy.generator.rules.alert import MODEL, WORST_SEGMENT, Alert, Groups, segment_words
+
+_NAMES = MODEL.split(", ")
+_OWN = "{" + ",".join(f"{name}=%q" for name in _NAMES) + "}"  # %q keeps any model's name a string
 
 
 def rule_file(groups: Groups) -> dict[str, object]:
@@ -8,20 +11,20 @@ def rule_file(groups: Groups) -> dict[str, object]:
 
 
 def _rule(alert: Alert) -> dict[str, object]:
+    summary = alert.summary
+    if detail := alert.detail:
+        summary += _lookup(f"max({detail.metric}{_OWN})", detail.words(".Value"))
+    if alert.names_segment:
+        summary += _lookup(f"topk(1, {WORST_SEGMENT}{_OWN} == 1)", segment_words(".Labels"))
     return {
         "alert": alert.name,
         "expr": alert.query,
         "for": alert.lasting,
         "labels": {"severity": alert.severity},
-        "annotations": alert.annotations(
-            alert.summary + (_lookup(alert.detail) if alert.detail else ""), "/"
-        ),
+        "annotations": alert.annotations(summary, "/"),
     }
 
 
-def _lookup(detail: Detail) -> str:
-    names = MODEL.split(", ")
-    matchers = ",".join(f"{name}=%q" for name in names)  # %q keeps any model's name a string
-    labels = " ".join(f"$labels.{name}" for name in names)
-    query = f'printf "max({detail.metric}{{{matchers}}})" {labels} | query'
-    return f"{{{{ range {query} }}}}{detail.words('.Value')}{{{{ end }}}}"
+def _lookup(query: str, words: str) -> str:
+    labels = " ".join(f"$labels.{name}" for name in _NAMES)
+    return f'{{{{ range printf "{query}" {labels} | query }}}}{words}{{{{ end }}}}'

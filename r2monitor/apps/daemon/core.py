@@ -17,7 +17,7 @@ from r2monitor.core.timebase import SECOND
 from r2monitor.decode.payload import Payload
 from r2monitor.engine.engine import Engine
 from r2monitor.engine.findings import Kind, present_findings
-from r2monitor.engine.snapshot import Timeline
+from r2monitor.engine.snapshot import SeriesKey, Timeline
 from r2monitor.sources.backlog import Backlog
 from r2monitor.sources.base import SourceStatus
 from r2monitor.sources.group import Sources
@@ -291,9 +291,8 @@ class Core:
             http = {name: SourceStatus(self.health.writable) for name in self.config.named_sources()}
             return DaemonView(
                 now=now,
-                snapshot=self._engine.snapshot(now),
+                snapshot=replace(self._engine.snapshot(now), timelines=partial(self._timelines, now=now)),
                 config=self.config,
-                timelines=lambda model: self._timelines(model, now),
                 sources=http | self._statuses,
                 records=dict(self._engine.tally.records),
                 rejected=dict(self._engine.tally.rejected),
@@ -303,9 +302,9 @@ class Core:
                 flushed=not self._engine.needs_flush,
             )
 
-    def _timelines(self, model: str, now: int) -> list[Timeline]:
+    def _timelines(self, key: SeriesKey, now: int) -> list[Timeline]:
         with self._lock:
-            return self._engine.timelines(model, now)
+            return self._engine.timelines(key, now)
 
     def close(self) -> None:
         """Does not save."""

@@ -33,7 +33,7 @@ from r2monitor.decode.payload import HEAD_BYTES
 from r2monitor.decode.presets.message import header_name
 from r2monitor.store.replies import Replies
 from r2monitor.views.daemon import DaemonView
-from r2monitor.views.page import status
+from r2monitor.views.page import status, status_json
 from r2monitor.views.prometheus import CONTENT_TYPE, exposition
 
 MOMENTS = "moments"  # their source's name in metrics
@@ -59,6 +59,7 @@ class Server:
                 web.delete("/v1/models/{name:.+}", partial(self._change_model, Core.delete_model)),
                 web.post("/v1/models/{name:.+}/reset", partial(self._change_model, Core.reset_model)),
                 web.get("/metrics", self._metrics),
+                web.get("/v1/status", self._status),
                 web.get("/", self._page),
                 web.get("/-/healthy", self._healthy),
                 web.get("/-/ready", self._ready),
@@ -131,6 +132,10 @@ class Server:
     async def _page(self, request: web.Request) -> web.Response:
         query = dict(request.query)
         return await self._render(request, lambda view: status.status_page(view, query), status.HEADERS)
+
+    async def _status(self, request: web.Request) -> web.Response:
+        render = partial(status_json.status_json, query=dict(request.query))
+        return await self._render(request, render, status_json.HEADERS)
 
     async def _render(
         self, request: web.Request, render: Callable[[DaemonView], bytes], headers: dict[str, str]

@@ -1,97 +1,130 @@
-"""Finds where R² dropped in a history, and says why in one sentence."""
+"""Puts a drop into words: when it was, and the simplest thing that would mend it."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable
 
-import numpy as np
-
-from r2monitor.stats.history import ENOUGH_PAIRS, History
-from r2monitor.stats.scores import LOSS_CAUSES
+from r2monitor.stats.drops import Drop
+from r2monitor.stats.history import ENOUGH_PAIRS, NEGLIGIBLE_LOSS, Values, loss_of
+from r2monitor.stats.repairs import UNRELATED, Repair, lost_track, simplest_repair
 from r2monitor.views.formats import Calendar, number, score
-from r2monitor.views.words import bias_in_words
 
-Values = Mapping[str, float]
-
-DROP_FACTOR = 1.5  # how much 1 - R² must grow to be worth a mention
-# Over n pairs, log(1 - R²) varies by about 2/√n. The bar is high because many stretches are tried.
-_LEAST_EVIDENCE = 2 * 4.5
-NEGLIGIBLE_LOSS = 1e-6
+_WORTH_MENDING = 1.25  # times less loss, for a repair to be told of where nothing dropped
 
 
-class Drop(NamedTuple):
-    start: int
-    end: int | None  # None if it lasts to the end of the history
-    precision: int
-    before: Values
-    during: Values
-    evidence: float
-
-
-def find_drop(history: History, ongoing: bool = False) -> Drop | None:
-    """The run of stretches whose R² stands out most below the rest, if clearly below what came before."""
-    loss = np.log(np.maximum(1 - history.scores["r2"], NEGLIGIBLE_LOSS))
-    weight = np.where(np.isnan(loss), 0, history.pairs)
-    pairs, totals = (np.append(0, np.cumsum(values)) for values in (weight, weight * np.nan_to_num(loss)))
-    starts, stops = np.triu_indices(len(pairs), 1)
-    inside = pairs[stops] - pairs[starts]
-    usable = (np.minimum(pairs[starts], inside) >= ENOUGH_PAIRS) & ((stops == len(loss)) | (not ongoing))
-    if not usable.any():
-        return None
-    starts, stops, inside = starts[usable], stops[usable], inside[usable]
-    excess = totals[stops] - totals[starts] - inside * totals[-1] / pairs[-1]
-    best = np.argmax(excess / np.sqrt(inside * (1 - inside / pairs[-1])))
-    start, stop = int(starts[best]), int(stops[best])
-
-    before, during = history.pooled(0, start), history.pooled(start, stop)
-    was, became = (math.log(max(1 - one["r2"], NEGLIGIBLE_LOSS)) for one in (before, during))
-    evidence = (became - was) / math.sqrt(1 / pairs[start] + 1 / inside[best])
-    recovered = ongoing and loss[-1] < was + math.log(DROP_FACTOR) / 2
-    if recovered or not (became - was >= math.log(DROP_FACTOR) and evidence >= _LEAST_EVIDENCE):
-        return None
-    end = None if stop == len(loss) else int(history.ends[stop - 1])
-    return Drop(int(history.starts[start]), end, history.step, before, during, evidence)
-
-
-def explain_drop(drop: Drop, calendar: Calendar) -> str:
-    before, during = drop.before, drop.during
+def when(drop: Drop, calendar: Calendar) -> str:
     start = calendar.moment(drop.start, drop.precision)
-    change = f"from {score(before['r2'])} to {score(during['r2'])}"
+    change = f"from {score(drop.before['r2'])} to {score(drop.during['r2'])}"
     if drop.end is None:
-        what = f"Since {start}, R² has fallen {change}"
+        return f"Since {start}, R² has fallen {change}"
+    return f"Between {start} and {calendar.moment(drop.end, drop.precision)}, R² fell {change}"
+
+
+def why(drop: Drop) -> tuple[str, str]:
+    """A name for the kind of cause, and its sentence."""
+    return next(found for cause in _CAUSES if (found := cause(drop)))
+
+
+def _tense(drop: Drop, present: str, past: str) -> str:
+    return present if drop.end is None else past
+
+
+def _errors(drop: Drop) -> str:
+    return f"RMSE went from {number(drop.before['rmse'])} to {number(drop.during['rmse'])}"
+
+
+def _narrower_labels(drop: Drop) -> tuple[str, str] | None:
+    """1 - R² is the squared error over the labels' variance, so either may be what moved."""
+    was, became = (math.sqrt(one["label_variance"]) for one in (drop.before, drop.during))
+    if became and was * drop.before["rmse"] <= became * drop.during["rmse"]:
+        return None
+    return "labels", (
+        f"Mostly, the labels {_tense(drop, 'vary', 'varied')} less: their standard deviation went from "
+        f"{number(was)} to {number(became)}, while {_errors(drop)}."
+    )
+
+
+def _constant_predictions(drop: Drop) -> tuple[str, str] | None:
+    if drop.during["prediction_variance"] or not drop.before["prediction_variance"]:
+        return None
+    return (
+        "constant",
+        f"Every prediction {_tense(drop, 'is', 'was')} {number(drop.during['prediction_mean'])}.",
+    )
+
+
+def _lost_track(drop: Drop) -> tuple[str, str] | None:
+    if not lost_track(drop.before, drop.during):
+        return None
+    if drop.blurred:  # a shift or a factor in some of the pairs would look just the same
+        return "brief", f"{_errors(drop)}, over too short a time to tell why."
+    was, became = (one["correlation"] for one in (drop.before, drop.during))
+    how = "" if abs(became) < UNRELATED else " as closely"
+    bias, also = drop.during["residual_mean"], "No shift or factor would mend that."
+    if abs(bias) > drop.during["rmse"] / 2:
+        also = f"They {_tense(drop, 'are', 'were')} also {_off_by(bias)}."
+    return "unrelated", (
+        f"The predictions no longer {_tense(drop, 'follow', 'followed')} the labels{how}: their correlation "
+        f"went from {score(was)} to {score(became)}, and {_errors(drop)}. {also}"
+    )
+
+
+def _mendable(drop: Drop) -> tuple[str, str]:
+    repair = simplest_repair(drop.during)
+    # With a repair that leaves a drop of its own, R² is raised but not restored.
+    verb = "restore" if repair.loss < 1.5 * loss_of(drop.before["r2"]) else "raise"
+    kind = "too low" if drop.during["residual_mean"] > 0 else "too high"
+    return kind, _repair_in_words(repair, _tense(drop, "are", "were"), verb)
+
+
+# The first that applies is told. The last always does.
+_CAUSES: tuple[Callable[[Drop], tuple[str, str] | None], ...] = (
+    _narrower_labels,
+    _constant_predictions,
+    _lost_track,
+    _mendable,
+)
+
+
+def _off_by(bias: float) -> str:
+    return f"{number(abs(bias))} too {'low' if bias > 0 else 'high'}"
+
+
+def _repair_in_words(repair: Repair, are: str, verb: str) -> str:
+    factor, shift = number(repair.factor), number(abs(repair.shift))
+    shifting = f"{'adding' if repair.shift > 0 else 'subtracting'} {shift}"
+    if repair.kind == "shift":
+        fault, action = _off_by(repair.shift), shifting
+    elif repair.factor <= 0:
+        fault, action = "the wrong way round", f"multiplying them by {factor}"
+    elif repair.factor < 1:
+        times = number(1 / repair.factor)
+        fault = f"{times} times too large" if repair.kind == "factor" else f"spread {times} times too widely"
+        action = f"dividing them by {times}"
     else:
-        what = f"Between {start} and {calendar.moment(drop.end, drop.precision)}, R² fell {change}"
-    errors = f"RMSE went from {number(before['rmse'])} to {number(during['rmse'])}"
-    # 1 - R² is the squared error over the labels' variance, so either may be what moved.
-    spreads = math.sqrt(before["label_variance"]), math.sqrt(during["label_variance"])
-    if spreads[0] * before["rmse"] > spreads[1] * during["rmse"]:
-        return (
-            f"{what}, mostly because the labels vary less: their standard deviation went from "
-            f"{number(spreads[0])} to {number(spreads[1])}, while {errors}."
+        fault = (
+            f"{factor} times too small" if repair.kind == "factor" else f"spread {factor} times too narrowly"
         )
-    cause = max(LOSS_CAUSES, key=lambda name: during[f"r2_loss_{name}"] - before[f"r2_loss_{name}"])
-    return f"{what}, mostly from {cause}: {errors if cause == 'noise' else _symptom(cause, during)}."
+        action = f"multiplying them by {factor}"
+    action += f" and {shifting}" * (repair.kind == "line")
+    return f"The predictions {are} {fault}: {action} would {verb} R² to {score(1 - repair.loss)}."
 
 
-def explain_level(values: Values) -> str:
+def explain_level(values: Values, pairs: int) -> str:
     """For when there is no drop to explain."""
     if math.isnan(values["rmse"]):
-        return "The windows are empty, so there are no scores."
+        return "The window is empty, so there are no scores."
     if math.isnan(values["r2"]):
         return "R² is undefined until the labels vary."
     if 1 - values["r2"] < NEGLIGIBLE_LOSS:
         return "The predictions match the labels."
-    cause = max(LOSS_CAUSES, key=lambda name: values[f"r2_loss_{name}"])
-    return f"R² is {score(values['r2'])}, and its largest loss is to {cause}: {_symptom(cause, values)}."
-
-
-def _symptom(cause: str, values: Values) -> str:
-    slope = values["calibration_slope"]
-    if cause == "bias":
-        return f"the model {bias_in_words(values['residual_mean'])}"
-    if math.isnan(slope):
-        return "every prediction is the same"
-    if cause == "noise":
-        return "scatter that no shift or rescaling of the predictions would remove"
-    how = "run against the labels" if slope < 0 else f"swing too {'widely' if slope < 1 else 'little'}"
-    return f"the predictions {how} (calibration slope {number(slope)}, where 1 is right)"
+    level = f"R² is {score(values['r2'])}"
+    if pairs < ENOUGH_PAIRS:
+        return f"{level}, on too few pairs to say what would raise it."
+    if not values["prediction_variance"]:
+        return f"{level}. Every prediction is {number(values['prediction_mean'])}."
+    if abs(values["correlation"]) < UNRELATED and values["r2_loss_bias"] < loss_of(values["r2"]) / 2:
+        return f"{level}. The predictions hardly follow the labels, which no shift or factor would mend."
+    repair = simplest_repair(values)
+    if loss_of(values["r2"]) < _WORTH_MENDING * repair.loss:
+        return f"{level}, and no shift or factor would raise it much."
+    return f"{level}. {_repair_in_words(repair, 'are', 'raise')}"

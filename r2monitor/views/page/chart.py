@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from r2monitor.core.arrays import Floats, Ints
+from r2monitor.core.timebase import DAY
 from r2monitor.stats.history import History
 from r2monitor.views.formats import Calendar, counted, score, signed
 from r2monitor.views.page.ticks import time_ticks, value_ticks
@@ -43,18 +44,27 @@ class Charts:
         left, right = self._x(start), 100 if end is None else self._x(end)
         return Band(left, round(max(right - left, 0.3), 2), text) if right > 0 else None
 
-    def tooltips(self) -> list[Band | None]:
+    def points(self) -> list[Band]:
+        """What a hover or a tap shows."""
         history, scores = self._history, self._history.scores
         columns = history.starts, history.ends, history.pairs, scores["r2"], scores["residual_mean"]
-        return [
+        bands = [
             self.shade(
                 start,
                 end,
-                f"{self._calendar.moment(start, history.step)} · R² {score(r2)} · "
+                f"{self._dated(start, end)} · R² {score(r2)} · "
                 f"residual mean {signed(bias)} · {counted(pairs, 'pair')}",
             )
             for start, end, pairs, r2, bias in zip(*(column.tolist() for column in columns), strict=True)
         ]
+        return [band for band in bands if band]
+
+    def _dated(self, start: int, end: int) -> str:
+        step = self._history.step
+        first = self._calendar.moment(start, step)
+        if end - start <= step + 1 and step <= DAY and self._calendar.has_times:
+            return first
+        return f"{first} to {self._calendar.moment(end - 1, step)}"
 
     def _fit(self, min_r2: float | None) -> Plot | None:
         r2 = self._history.scores["r2"]

@@ -1,12 +1,14 @@
 """A snapshot, rearranged model by model."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from r2monitor.core.arrays import Floats, Ints
 from r2monitor.engine.findings import Level
-from r2monitor.engine.snapshot import ModelView, Snapshot, WindowScores
+from r2monitor.engine.snapshot import ModelView, SeriesKey, Snapshot, WindowScores
 from r2monitor.views.outcome import WHOLE
 from r2monitor.views.statements import Statement
 
@@ -42,8 +44,37 @@ class ShownModel:
         return self.view.name
 
     @property
-    def tolerance(self) -> float:
-        return self.view.alarms.tolerance
+    def key(self) -> SeriesKey:
+        return SeriesKey(self.name)
+
+    @cached_property
+    def segment_keys(self) -> list[SeriesKey]:
+        """Sorted. A segment's place is its index here."""
+        return self.snapshot.keys[self.segment_rows]
+
+    @cached_property
+    def ranked(self) -> Ints:
+        """The places of its segments, worst first."""
+        return np.argsort(self.snapshot.ranking.rank[self.segment_rows])
+
+    @cached_property
+    def troubled(self) -> list[SeriesKey]:
+        """Its segments that are in trouble, worst first."""
+        in_trouble = self.snapshot.ranking.in_trouble[self.segment_rows]
+        return [self.segment_keys[place] for place in self.ranked[in_trouble[self.ranked]].tolist()]
+
+    def row_of(self, key: SeriesKey) -> int:
+        """In `snapshot.keys`, of the model or one of its segments."""
+        return self.segment_rows.start + (bisect_left(self.segment_keys, key) if key.dimension else -1)
+
+    def windows_of(self, key: SeriesKey) -> dict[str, SeriesScores]:
+        step = self.row_of(key) - self.row_of(self.key)
+        return {name: SeriesScores(one.window, one.index + step) for name, one in self.windows.items()}
+
+    def segment_values(self, whole: SeriesScores, name: str) -> Floats:
+        """By place: a score, or the pairs, in the same window as the model's `whole`."""
+        column = whole.window.pairs if name == "pairs" else whole.window.scores[name]
+        return np.asarray(column[whole.index + 1 :][: len(self.segment_keys)], float)
 
     @property
     def fullest(self) -> SeriesScores | None:

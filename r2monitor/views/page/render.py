@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import json
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -13,11 +15,19 @@ from r2monitor.engine.findings import Level
 from r2monitor.views import formats
 from r2monitor.views.words import episode_in_words, printable
 
-_STYLE = files(__package__).joinpath("templates/style.css").read_text(encoding="utf-8")
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
-# No script and no request. The one image is the tab's icon, which is inline.
+_STYLE, _SCRIPT = (
+    files(__package__).joinpath(f"templates/{name}").read_text(encoding="utf-8")
+    for name in ("style.css", "page.js")
+)
+
+
+def _only(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+# No request, and no style or script but our own. The one image is the tab's icon, which is inline.
 POLICY = (
-    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
+    f"default-src 'none'; style-src {_only(_STYLE)}; script-src {_only(_SCRIPT)}; img-src data:; "
     "base-uri 'none'; form-action 'self'"
 )
 
@@ -36,13 +46,16 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals.update(style=Markup(_STYLE), policy=POLICY, version=__version__, Level=Level)
+_TEMPLATES.globals.update(
+    style=Markup(_STYLE), script=Markup(_SCRIPT), policy=POLICY, version=__version__, Level=Level
+)
 _TEMPLATES.filters.update(
     {
         name: getattr(formats, name)
         for name in ("number", "signed", "score", "percent", "counted", "duration", "size", "utc")
     },
     in_words=episode_in_words,
+    json=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
     whole="{:,}".format,
 )
 

@@ -1,19 +1,30 @@
 """`replay --html`: the status page's view of a whole history, as one file."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from r2monitor.engine.findings import Level
+from r2monitor.engine.snapshot import SeriesKey
 from r2monitor.stats.drift import DriftEvent
 from r2monitor.views.formats import Calendar
-from r2monitor.views.outcome import Outcome
-from r2monitor.views.page.cause import find_drop
+from r2monitor.views.outcome import WHOLE, Outcome
 from r2monitor.views.page.detail import Detail
+from r2monitor.views.page.diagnosis import Diagnosis
 from r2monitor.views.page.models import ShownModel, models_of, worst_first
 from r2monitor.views.page.render import render
+from r2monitor.views.page.segments import SEGMENTS_PER_PAGE, Segment, SegmentTable
 from r2monitor.views.rejects import rejections
 from r2monitor.views.report import Row, tuning_advice
 
 _MODELS_IN_FULL = 12
+_SEGMENTS_IN_FULL, _SEGMENTS_LISTED = 8, 1000  # for each of those
+
+
+class InFull(NamedTuple):
+    detail: Detail
+    rows: list[Segment]
+    segments: list[Detail]  # of those in trouble
+    addresses: dict[SeriesKey, str]  # of the same, within the report
 
 
 def report_page(outcome: Outcome, result: Row, files: list[str]) -> bytes:
@@ -30,11 +41,23 @@ def report_page(outcome: Outcome, result: Row, files: list[str]) -> bytes:
         model.findings = outcome.statements(model.view)
     models = worst_first(models)
 
-    def detail(model: ShownModel) -> Detail:
+    def in_full(number: int, model: ShownModel) -> InFull:
         name, history = model.name, outcome.recorder.history(model.name)
-        drop = find_drop(history) if history else None
-        join = outcome.snapshot.join.get(name)
-        return Detail(model, calendar, model.headline, history, drop, periods[name], drifts[name], join)
+        diagnosis = Diagnosis(model, model.key, calendar, {WHOLE: history} if history else None)
+        detail = Detail(diagnosis, periods[name], drifts[name], WHOLE)
+        named = [one.segment for one in detail.sentences if one.segment]
+        alarmed = {one.key for one in periods[name]}
+        once_alarmed = [key for key in map(model.segment_keys.__getitem__, model.ranked) if key in alarmed]
+        drawn = list(dict.fromkeys([*named, *model.troubled, *once_alarmed]))[:_SEGMENTS_IN_FULL]
+        return InFull(
+            detail,
+            SegmentTable(model, model.windows[WHOLE]).rows(0, _SEGMENTS_LISTED),
+            [
+                Detail(Diagnosis(model, key, calendar), periods[name], [], WHOLE, history and history.span)
+                for key in drawn
+            ],
+            {key: f"#model-{number}-{place}" for place, key in enumerate(drawn, 1)},
+        )
 
     return render(
         "report.html",
@@ -49,7 +72,8 @@ def report_page(outcome: Outcome, result: Row, files: list[str]) -> bytes:
         pages=sum(alarm["paged"] for alarm in result["alarms"]),
         untested=sum(model.state.level == Level.NOTICE for model in models),
         advice={name: tuning_advice(row) for name, row in rows.items()},
-        details=[detail(model) for model in models[:_MODELS_IN_FULL]],
+        details=[in_full(number, model) for number, model in enumerate(models[:_MODELS_IN_FULL], 1)],
+        page_size=SEGMENTS_PER_PAGE,
         rejections=rejections(
             {(None, reason): count for reason, count in outcome.rejected.items()}, outcome.examples
         ),

@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime, timedelta
 
 from r2monitor.core.timebase import DAY, EPOCH, HOUR, MINUTE, SECOND
-from r2monitor.views.formats import utc
+from r2monitor.views.formats import utc, with_exponent
 
 _CLOCK_STEPS = [
     *(unit * count for unit in (SECOND, MINUTE) for count in (1, 2, 5, 10, 15, 30)),
@@ -13,6 +13,7 @@ _CLOCK_STEPS = [
 ]
 _MONTH = 30.5 * DAY
 _TIME_TICKS, _VALUE_TICKS = 8, 5
+_TICK_WIDTH = 6  # characters that fit beside a chart
 
 
 def round_step(least: float) -> float:
@@ -31,9 +32,11 @@ def value_ticks(low: float, high: float) -> list[tuple[float, str]]:
     """Marks that enclose the range."""
     step = round_step((high - low) / _VALUE_TICKS)
     values = [n * step for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
-    plain = 1e-6 <= step < 1e5
-    style = f"z,.{max(0, -math.floor(math.log10(step) + 1e-9))}f" if plain else "z.3g"
-    return [(value, format(value, style).replace("-", "−", value < 0)) for value in values]
+    places = max(0, -math.floor(math.log10(step) + 1e-9))
+    plain = [f"{value:z,.{places}f}" for value in values]
+    short = [with_exponent(value, 6) if value else "0" for value in values]
+    texts = plain if max(map(len, plain)) <= max(_TICK_WIDTH, *map(len, short)) else short
+    return [(value, text.replace("-", "−")) for value, text in zip(values, texts, strict=True)]
 
 
 def time_ticks(start: int, end: int, has_times: bool) -> list[tuple[int, str]]:

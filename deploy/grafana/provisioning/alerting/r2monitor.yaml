@@ -49,6 +49,29 @@ groups:
             or max by (namespace, job) (r2monitor_build_info)))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -64,9 +87,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}critical{{ end }}'
     annotations:
-      summary: 'Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} too {{ if gt $values.A.Value 0.0 }}low{{ else }}high{{ end }}: a large or lasting bias.{{ if $values.B.Value }} Its tolerance is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }}.{{ end }}'
+      summary: 'Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} too {{ if gt $values.A.Value 0.0 }}low{{ else }}high{{ end }}: a large or lasting bias.{{ if $values.B.Value }} Its tolerance is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }}.{{ end }}{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorbias
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitormodestbias
     title: R2MonitorModestBias
     condition: C
@@ -113,6 +136,31 @@ groups:
             or max by (namespace, job) (r2monitor_build_info)))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -128,9 +176,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} too {{ if gt $values.A.Value 0.0 }}low{{ else }}high{{ end }}.{{ if $values.B.Value }} Its tolerance is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }}.{{ end }}
+      summary: 'Model {{ $labels.model }} predicts {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} too {{ if gt $values.A.Value 0.0 }}low{{ else }}high{{ end }}.{{ if $values.B.Value }} Its tolerance is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }}.{{ end }}{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitormodestbias
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorsegmentbias
     title: R2MonitorSegmentBias
     condition: C
@@ -152,6 +200,31 @@ groups:
             or max by (namespace, job) (r2monitor_build_info))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
+          unless on (namespace, job, model) (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"}) or max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info))))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
+          unless on (namespace, job, model) (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"}) or max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info))))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -167,9 +240,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} is biased in {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} of its segments, though not as a whole.
+      summary: 'Model {{ $labels.model }} is biased in {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} of its segments, though not as a whole.{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorsegmentbias
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorlowr2
     title: R2MonitorLowR2
     condition: C
@@ -213,6 +286,29 @@ groups:
             or max by (namespace, job) (r2monitor_build_info)))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="low_r2"} or (last_over_time(r2monitor_finding{finding="low_r2"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="low_r2"} or (last_over_time(r2monitor_finding{finding="low_r2"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -228,9 +324,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}critical{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} {{ if gt $values.A.Value 1.2 }}makes errors {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} times as large as usual{{ else }}has a score that is surely past its limit{{ end }}.{{ if $values.B.Value }} Its RMSE is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}
+      summary: 'Model {{ $labels.model }} {{ if gt $values.A.Value 1.2 }}makes errors {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} times as large as usual{{ else }}has a score that is surely past its limit{{ end }}.{{ if $values.B.Value }} Its RMSE is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorlowr2
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorgotworse
     title: R2MonitorGotWorse
     condition: C
@@ -274,6 +370,29 @@ groups:
             or max by (namespace, job) (r2monitor_build_info)))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="worse"} or (last_over_time(r2monitor_finding{finding="worse"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="worse"} or (last_over_time(r2monitor_finding{finding="worse"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -289,9 +408,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}critical{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} has got much worse since its last page, or has a new fault.{{ if $values.B.Value }} Its RMSE is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}
+      summary: 'Model {{ $labels.model }} has got much worse since its last page, or has a new fault.{{ if $values.B.Value }} Its RMSE is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorgotworse
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorerrorsgrew
     title: R2MonitorErrorsGrew
     condition: C
@@ -332,6 +451,27 @@ groups:
             or max by (namespace, job) (r2monitor_build_info)))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -347,9 +487,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} makes errors {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} times as large as before.{{ if $values.B.Value }} Its RMSE is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}
+      summary: 'Model {{ $labels.model }} makes errors {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} times as large as before.{{ if $values.B.Value }} Its RMSE is {{ printf (or (and (or (ge $values.B.Value 100.0) (le $values.B.Value -100.0)) "%.0f") "%.3g") $values.B.Value | reReplaceAll "^-" "" }} in the worst window.{{ end }}{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorerrorsgrew
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorworsethanmean
     title: R2MonitorWorseThanMean
     condition: C
@@ -369,6 +509,27 @@ groups:
             or max by (namespace, job) (r2monitor_build_info))
         instant: true
         range: false
+    - refId: D
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: D
+        expr: |-
+          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+          + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info)))
+        instant: true
+        range: false
     - refId: C
       datasourceUid: __expr__
       relativeTimeRange:
@@ -384,9 +545,9 @@ groups:
     labels:
       severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
     annotations:
-      summary: Model {{ $labels.model }} is surely worse than the mean label.
+      summary: 'Model {{ $labels.model }} is surely worse than the mean label.{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorworsethanmean
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitornolabels
     title: R2MonitorNoLabels
     condition: C
@@ -424,7 +585,7 @@ groups:
     annotations:
       summary: Model {{ $labels.model }} has had no labelled pair for {{ humanizeDuration $values.A.Value }}.
       runbook_url: docs/runbooks.md#r2monitornolabels
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorlatepairs
     title: R2MonitorLatePairs
     condition: C
@@ -461,7 +622,7 @@ groups:
     annotations:
       summary: 'Model {{ $labels.model }} keeps getting pairs too old to be scored: {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} so far.'
       runbook_url: docs/runbooks.md#r2monitorlatepairs
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorrecordsexpiring
     title: R2MonitorRecordsExpiring
     condition: C
@@ -501,7 +662,7 @@ groups:
     annotations:
       summary: '{{ if $labels.model }}Model {{ $labels.model }}: {{ end }}{{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} {{ $labels.side }}s expired unmatched in the last day.'
       runbook_url: docs/runbooks.md#r2monitorrecordsexpiring
-      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ $labels.job | urlquery }}&var-model={{ $labels.model | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
 - name: r2monitor-daemon
   orgId: 1
   folder: r2monitor
@@ -543,7 +704,7 @@ groups:
     annotations:
       summary: No r2monitor answers{{ with $labels.job }} in job {{ . }}{{ end }}, so its models are unwatched.
       runbook_url: docs/runbooks.md#r2monitordown
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorreplicadown
     title: R2MonitorReplicaDown
     condition: C
@@ -575,7 +736,7 @@ groups:
     annotations:
       summary: r2monitor at {{ $labels.instance }} does not answer. Another replica does.
       runbook_url: docs/runbooks.md#r2monitorreplicadown
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorinputpaused
     title: R2MonitorInputPaused
     condition: C
@@ -607,7 +768,7 @@ groups:
     annotations:
       summary: r2monitor takes no records in job {{ $labels.job }}, because it cannot write its state.
       runbook_url: docs/runbooks.md#r2monitorinputpaused
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorcheckpointfailing
     title: R2MonitorCheckpointFailing
     condition: C
@@ -639,7 +800,7 @@ groups:
     annotations:
       summary: r2monitor at {{ $labels.instance }} failed to write its state.
       runbook_url: docs/runbooks.md#r2monitorcheckpointfailing
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorreloadfailed
     title: R2MonitorReloadFailed
     condition: C
@@ -671,7 +832,7 @@ groups:
     annotations:
       summary: r2monitor at {{ $labels.instance }} refused its new config, and still runs the old one.
       runbook_url: docs/runbooks.md#r2monitorreloadfailed
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorrecordsrejected
     title: R2MonitorRecordsRejected
     condition: C
@@ -705,7 +866,7 @@ groups:
     annotations:
       summary: 'Source {{ $labels.source }}: {{ humanizePercentage $values.A.Value }} of the last hour''s records were rejected as {{ $labels.reason }}.'
       runbook_url: docs/runbooks.md#r2monitorrecordsrejected
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorsourcedown
     title: R2MonitorSourceDown
     condition: C
@@ -737,7 +898,7 @@ groups:
     annotations:
       summary: Source {{ $labels.source }} cannot be read.
       runbook_url: docs/runbooks.md#r2monitorsourcedown
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorsourcelagging
     title: R2MonitorSourceLagging
     condition: C
@@ -774,7 +935,7 @@ groups:
     annotations:
       summary: Source {{ $labels.source }} is {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} {{ $labels.unit }} behind, and not catching up.
       runbook_url: docs/runbooks.md#r2monitorsourcelagging
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorsourcegap
     title: R2MonitorSourceGap
     condition: C
@@ -806,7 +967,7 @@ groups:
     annotations:
       summary: Source {{ $labels.source }} lost records before they could be read.
       runbook_url: docs/runbooks.md#r2monitorsourcegap
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorjoinfull
     title: R2MonitorJoinFull
     condition: C
@@ -838,4 +999,4 @@ groups:
     annotations:
       summary: The join is at join_max_size, and dropped {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} records early in the last hour.
       runbook_url: docs/runbooks.md#r2monitorjoinfull
-      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ $labels.job | urlquery }}'
+      dashboard_url: '{{ externalURL }}d/r2monitor-daemon?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}'
