@@ -37,7 +37,7 @@ class Observer:
     def snapshot(self, segment_intervals: bool) -> Snapshot:
         scorer = self._scorer
         keyed = {scorer.watcher.key(series): series for series, key in enumerate(scorer.series.keys) if key}
-        keys = sorted(keyed, key=lambda key: (key[0], key[1] or "", key[2] or ""))
+        keys = sorted(keyed, key=SeriesKey.order)
         series = np.array([keyed[key] for key in keys], np.int64)
         model, segment = self._table["model"][series], self._table["segment"][series]
         windows = scorer.windows.scores(

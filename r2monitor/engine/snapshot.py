@@ -1,5 +1,6 @@
 """What the engine shows at one moment. Views read nothing else of it."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -25,6 +26,10 @@ class SeriesKey(NamedTuple):
     model: str
     dimension: str | None = None
     segment: str | None = None
+
+    def order(self) -> tuple[str, str, str]:
+        """Sorts a model before its segments."""
+        return self.model, self.dimension or "", self.segment or ""
 
 
 class Event(NamedTuple):
@@ -122,3 +127,10 @@ class Snapshot:
     evicted_models: int
     join: dict[str | None, Counts] = field(default_factory=dict)  # None holds the labels without a model
     join_bytes: int = 0
+
+    def row_of(self, key: SeriesKey) -> int:
+        """The key must be among `keys`."""
+        return bisect_left(self.keys, key.order(), key=SeriesKey.order)
+
+    def rank_of(self, key: SeriesKey) -> int:
+        return int(self.ranking.rank[self.row_of(key)])

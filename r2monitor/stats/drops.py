@@ -43,7 +43,7 @@ def inner(rows: Ints, ongoing: bool) -> Ints:
 
 
 def phases(history: History, drop: Drop) -> tuple[Drop, Drop] | None:
-    """The two parts of a drop, if they are drops too, and if errors vary clearly less within them than overall."""
+    """The two parts of a drop, if both are drops too, and errors vary clearly less within them."""
     rows = np.flatnonzero(history.overlaps(drop.start, drop.end))
     core = inner(rows, drop.end is None)
     cuts = len(core) - 2  # each leaves out one stretch, in which the fault changes

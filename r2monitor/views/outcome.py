@@ -49,7 +49,7 @@ class Outcome:
 
     def statements(self, model: ModelView) -> list[Statement]:
         found = past_findings(model, self.periods[model.name], self._whole_r2[model.name][1])
-        return statements(model, found, Calendar(self.has_times))
+        return statements(model, found, Calendar(self.has_times), self.snapshot.rank_of)
 
     @cached_property
     def _whole_r2(self) -> dict[str, tuple[float, float]]:

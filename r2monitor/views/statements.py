@@ -1,11 +1,11 @@
 """Puts findings into words, the same for the page, the report, the terminal and the log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from r2monitor.core.timebase import DAY, MINUTE, SECOND
 from r2monitor.engine.findings import Finding, Kind, Level
-from r2monitor.engine.snapshot import ModelView
+from r2monitor.engine.snapshot import ModelView, SeriesKey
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.formats import Calendar, counted, duration, number
@@ -16,18 +16,23 @@ _RECENT_REJECT = 15 * MINUTE
 _DAYS_NEEDED, _BLOCKS_NEEDED = 16, 23  # about; it depends on how much the days differ
 
 
+Rank = Callable[[SeriesKey], int]  # a segment's, which decides the one that is named
+
+
 class Statement(NamedTuple):
     level: Level
     title: str
     text: str = ""
 
 
-def statements(model: ModelView, findings: list[Finding], calendar: Calendar) -> list[Statement]:
+def statements(
+    model: ModelView, findings: list[Finding], calendar: Calendar, rank_of: Rank = lambda key: 0
+) -> list[Statement]:
     """That a fault got worse is told with the fault."""
-    return [_statement(model, one, calendar) for one in findings if one.kind != Kind.worse]
+    return [_statement(model, one, calendar, rank_of) for one in findings if one.kind != Kind.worse]
 
 
-def _statement(model: ModelView, finding: Finding, calendar: Calendar) -> Statement:
+def _statement(model: ModelView, finding: Finding, calendar: Calendar, rank_of: Rank) -> Statement:
     title, size, segments = finding.kind.title, finding.size, counted(model.alarms.segments, "segment")
     match finding.kind:
         case Kind.no_labels:
@@ -45,7 +50,7 @@ def _statement(model: ModelView, finding: Finding, calendar: Calendar) -> Statem
         case Kind.segments_untested:
             text = f"For {size:,} of {segments}, there are too few recent pairs for an alarm."
         case Kind.segment_bias:
-            key, episode, *_ = finding.periods[0]
+            key, episode, *_ = min(finding.periods, key=lambda one: rank_of(one.key))
             text = f"For {key.dimension}={key.segment} it {episode_in_words(episode)}. "
             text += f"{'In' if calendar.is_live else 'Had an'} alarm: {size:,} of {segments}."
         case _:

@@ -49,7 +49,7 @@ class Browser:
             mobile=False,
         )
         scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
-        self._call("Emulation.setEmulatedMedia", features=[scheme])
+        self._call("Emulation.setEmulatedMedia", media="", features=[scheme])
         self._events.clear()
         self._call("Page.navigate", url=url)
         self.wait_for_load()
@@ -80,6 +80,25 @@ class Browser:
     def click(self, selector):
         self.run(f"document.querySelector({json.dumps(selector)}).click()")
         self.wait_for_load()
+
+    def press(self, selector):
+        """Clicks something that loads no other page."""
+        self.run(f"document.querySelector({json.dumps(selector)}).click()")
+
+    def type(self, selector, text):
+        self.run(f"document.querySelector({json.dumps(selector)}).focus()")
+        self._call("Input.insertText", text=text)
+
+    def tap(self, selector):
+        """Puts a finger on its middle."""
+        self.run(f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'center'}})")
+        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
+        point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        self._call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[point])
+        self._call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+
+    def as_printed(self):
+        self._call("Emulation.setEmulatedMedia", media="print")
 
     @property
     def requests(self):

@@ -8,7 +8,7 @@ import pytest
 from r2monitor.apps.replay.command import replay_files
 from r2monitor.config.load import parse_config
 from r2monitor.core.errors import UserError
-from tests.page.streams import stream
+from tests.page.streams import in_time_order, shops, stream
 from tests.support.live import command, replay
 from tests.support.metrics import B, ndjson, pairs
 
@@ -29,8 +29,8 @@ def test_the_flights_report_agrees_with_the_json(flights, browser, tmp_path):
     assert out.stat().st_size < 120_000 and str(flights.pairs_csv.parent) not in out.read_text()
     browser.visit(out.as_uri(), 360)
     page = browser.visit(out.as_uri())
-    assert page.each(".tiles b") == ["0.973", "0.980", "−8.05", "15.5", "327,346"]
-    assert "mostly from bias" in page.text(".cause")
+    assert page.each(".model .tiles b") == ["0.973", "0.980", "−8.05", "15.5", "327,346"]
+    assert "times too large" in page.each(".cause")[0]
     assert page.each(".segments .name")[0] == "origin=JFK"
 
     alarms = [one for one in result["alarms"] if one["kind"] == "bias" and not one["dimension"]]
@@ -38,7 +38,7 @@ def test_the_flights_report_agrees_with_the_json(flights, browser, tmp_path):
         [datetime.fromisoformat(one[edge]).timetuple().tm_yday for edge in ("start", "end")] for one in alarms
     ]
     shades = page.each(
-        "figure:first-of-type .shade", "[e.x, e.width].map(v => v.baseVal.valueInSpecifiedUnits)"
+        ".model figure:first-of-type .shade", "[e.x, e.width].map(v => v.baseVal.valueInSpecifiedUnits)"
     )
     assert len(shades) == len(days) > 0
     for (left, size), expected in zip(sorted(shades), days, strict=True):
@@ -67,6 +67,61 @@ def test_many_models_are_all_listed_and_the_worst_drawn(report, tmp_path):
 def test_one_pair_makes_a_report(report, fields):
     page = report(pairs(B[:1], **fields), "fields: {weight: w}")
     assert page.text("h1") == "Cannot tell yet: there is too little history for an alarm"
+
+
+def test_segments_can_be_opened_searched_sorted_and_paged(report):
+    records = in_time_order(shops("times 1.5", 40, per_minute=6), stream(per_minute=1, shop="Tromsø é"))
+    page = report(records, "defaults: {segments: [shop]}")
+    names = page.each(".segments .name")
+    assert len(names) == 15 and names[0] == "shop=s3"
+    own = page.each(".segments a", "e.getAttribute('href')")[0]
+    assert "1.5 times too large" in page.text(f"{own} .cause") and page.each(f"{own} path.r2")
+    for _ in range(2):
+        page.press(".pages button[value='1']")
+        names += page.each(".segments .name")
+    assert len(set(names)) == 41
+    page.press(".segments th:last-child button")
+    sizes = [float(text) for text in page.each(".segments td:last-child")]
+    assert sizes == sorted(sizes, reverse=True) and sizes[0] > 10
+    page.type("[type=search]", " TROMSO E ")
+    assert page.each(".segments .name") == ["shop=Tromsø é"]
+
+
+def scaled(records, unit):
+    return [one | {name: one[name] * unit for name in ("label", "prediction")} for one in records]
+
+
+CUT_OFF = "e.scrollWidth > e.clientWidth + 1"
+
+
+def test_every_column_and_every_folded_alarm_is_printed(report):
+    records = in_time_order(
+        *(stream("bias", seed=n, per_minute=40, shop=f"a long name {n}" * 3) for n in range(8))
+    )
+    page = report(
+        scaled(records, 12345), "defaults: {segments: [shop], bias: {block_pairs: 30}}", width=680
+    )  # A4, less its margins
+    visible = "e.checkVisibility()"
+    assert page.each("details td") and not any(page.each("details td", visible))
+    page.as_printed()
+    assert all(page.each("th, td", f"{visible} && e.getBoundingClientRect().right <= innerWidth"))
+    assert not any(page.each(".scroll, td", CUT_OFF))
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1e8])
+def test_tiny_and_huge_numbers_fit_a_phone(report, unit):
+    page = report(scaled(shops("bias", 4), unit), "defaults: {segments: [shop]}", width=360)
+    assert not any(page.each(".scroll, .tiles div, .bar", CUT_OFF))
+    assert all(page.each("text.y", "e.getBoundingClientRect().left >= e.closest('section').offsetLeft"))
+
+
+def test_three_days_are_three_points_and_a_tap_shows_each(report):
+    page = report(
+        [{"time": f"2020-03-0{n}", "label": 10 * n, "prediction": 11 * n} for n in (1, 2, 3)], width=360
+    )
+    assert page.each("path.residual_mean", "e.getAttribute('d').match(/[ML]/g).length")[0] == 3
+    page.tap(".plot > svg")
+    assert page.text("output:not([hidden])").startswith("2020-03-02 00:00 · R² – · residual mean −2")
 
 
 def test_the_report_leaves_the_json_as_it_is(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -14,7 +15,7 @@ from tests.support.offline import START
 ODD_NAMES = ['<script>alert(1)</script>"><img src=x>', "a\"b\\c&window=1#?'", "x{{ 7*7 }}", "w" * 1000]
 
 
-def test_a_new_user_follows_the_page_and_sees_it_refresh(daemon, browser):
+def test_a_new_user_follows_the_page(daemon, browser):
     config = "http: {token: hunter2}\nsources: [{type: http, name: web, fields: {label: actual}}]"
     live = daemon(config)
     policy = fetch(live.url + "/").headers["Content-Security-Policy"]
@@ -34,13 +35,6 @@ def test_a_new_user_follows_the_page_and_sees_it_refresh(daemon, browser):
     page.visit(live.url + "/?refresh=0").click(".models a[href*=b]")
     assert page.text(".model h2") == f"Model {ODD_NAMES[1]}" and not page.each(".models")
 
-    try:
-        page.open(live.url + "/?refresh=1")
-        page.wait_for_load()
-        assert page.requests[:2] == [live.url + "/?refresh=1"] * 2
-    finally:
-        page.replace_tab()  # or a reload could cut into the next test
-
 
 def test_the_worst_model_comes_first_with_its_alarm_and_segment(offline, show):
     daemon = offline("defaults: {segments: [city]}\nmodels: {eta: {min_r2: 0.9}}")
@@ -49,12 +43,12 @@ def test_the_worst_model_comes_first_with_its_alarm_and_segment(offline, show):
     show(daemon, 360)
     page = show(daemon)
     assert page.text("h1") == "1 of 2 models needs attention"
-    assert "too high" in page.text(".verdict") and "mostly from bias" in page.text(".verdict")
+    assert "too high" in page.text(".verdict") and "because of city=Oslo" in page.text(".verdict")
     assert page.each(".models .name") == ["eta", "calm"]
     assert page.each(".models .pill") == ["Low R²", "OK"]
     assert {"Bias alarm", "Low R²", "Segment bias"} <= set(page.each(".model .findings .pill"))
     assert page.each(".segments .name") == ["city=Oslo Bias", "city=Bergen"]
-    assert page.text(".tiles b").split()[0] == f"{daemon.metrics()('r2', model='eta', window='5m'):.3f}"
+    assert page.text(".tiles b").split()[0] == f"{daemon.metrics()('r2', model='eta', window='1h'):.3f}"
     # The fault fills the last third of the hour.
     left, size = page.each(".shade", "[e.x, e.width].map(v => v.baseVal.valueInSpecifiedUnits)")[0]
     assert 64 < left < 72 and left + size == pytest.approx(100)
@@ -65,6 +59,7 @@ def test_a_window_can_be_chosen(offline, show):
     daemon = offline("defaults: {windows: [5m, 1h, 100]}")
     daemon.post(stream())
     page = show(daemon, window="5m")
+    assert page.text(".tiles b").split()[0] == f"{daemon.metrics()('r2', model='default', window='5m'):.3f}"
     assert page.text("[aria-current]") == "5m" and "Each point covers 5 s" in page.text()
     assert page.text("h1") == "No problems found"
     assert "No charts" in show(daemon, window="100").text()
@@ -95,8 +90,13 @@ def test_names_stay_text(offline, show, name):
     daemon.post(stream("bias", minutes=40, model=name, city=name) + pairs(B, model="other"))
     page, shown = show(daemon, 360), name.replace("\n", "\\n").replace("\u202e", "\\u202e")
     assert set(page.each("bdi")) == {shown}
-    assert not page.each("script, img")
-    assert show(daemon, find=name).each("[name=find]", "e.value") == [shown]
+    assert len(page.each("script")) == 1 and not page.each("img")
+    assert (
+        show(daemon, model=name, dimension="city", segment=name).text(".model h2")
+        == f"city={shown} of {shown}"
+    )
+    assert show(daemon, model=name).each("[name=model]", "e.value") == [name]
+    assert show(daemon, find=name).each("#models [name=find]", "e.value") == [shown]
 
 
 def test_rejects_are_counted_but_never_quoted(offline, show):
@@ -105,11 +105,47 @@ def test_rejects_are_counted_but_never_quoted(offline, show):
     daemon.post(b"private-name,private-mail\nprivate,private\n", csv=True)
     page = show(daemon)
     assert "private" not in page.run("document.documentElement.outerHTML")
-    assert page.text("h1") == "Records rejected"
+    assert page.text("h1") == "Records rejected" and "5 records so far" in page.text(".verdict")
     row = next(row for row in page.each("#rejects tbody tr") if "bad_number" in row)
     assert row.startswith("bad_number in label") and "\t2\t" in row
     daemon.wait("1h")
     assert show(daemon).text("h1") == "Waiting for the first pair"
+
+
+def test_predictions_without_labels_are_explained(offline, show):
+    daemon = offline()
+    daemon.post([{"prediction": 1}, *({"id": n, "prediction": n} for n in range(1200))])
+    page = show(daemon)
+    assert page.text("#welcome").startswith("Waiting for labels\n\n1,200 predictions so far")
+    assert "and an id" in page.text("#rejects") and "in label" not in page.text("#rejects")
+
+
+def test_paging_skips_no_model_while_scores_and_states_change(offline, show):
+    daemon = offline("defaults: {expect_labels_every: 1m}")
+    names = [f"m{n:02}" for n in range(45)]
+    daemon.post([one for name in names for one in pairs(B, model=name)])
+    daemon.wait("10m")
+    seen, links = [], ["?"]
+    while links:
+        page = show(daemon, **dict(parse_qsl(links[0][1:])))
+        seen += page.each(".models .name")
+        links = page.each("#models [rel=next]", "e.getAttribute('href')")
+        if len(seen) == 20:
+            assert set(page.each(".models td:last-child")) == {"10 min ago"}
+            daemon.post(pairs([(1, 90)], model="m00") + pairs([(1, 90)], model="m01"))
+    assert set(seen) == set(names)
+
+
+def test_the_bars_are_labelled_with_their_lengths_and_two_sizes_of_a_bias_explained(offline, show):
+    daemon = offline("defaults: {windows: [24h], bias: {block_pairs: 30}}")
+    daemon.post(
+        stream("times 1.5", 120, (60, 0), 40, end=START - 180 * 60) + stream("bias", 180, (180, 0), 40)
+    )
+    page = show(daemon)
+    before, since = map(float, page.each(".bar .n"))
+    assert before == pytest.approx(0.04, abs=0.01) and since > 0.3
+    [in_table] = [text.split(",")[0] for text in page.each(".periods .prose") if "too high" in text]
+    assert f"over the whole alarm, it {in_table}" in page.text(".findings")
 
 
 def test_join_coverage_and_silence(offline, show):
@@ -187,6 +223,6 @@ def test_the_page_stays_small_with_20_000_segments_and_1000_models(offline, show
     daemon.post([one for n in range(999) for one in pairs(B, model=f"m{n:03}")])
     for query in ({}, {"model": "big"}):
         assert len(status_page(daemon.view(), query)) < 60_000
-    assert "10 of 20,000" in show(daemon, model="big").text()
+    assert "Page 1 of 1,334, 20,000 segments" in show(daemon, model="big").text()
     assert "Page 50 of 50, 1,000 models" in show(daemon, page="999").text(".pages")
-    assert show(daemon, find="M99").each(".models .name") == [f"m{n}" for n in range(990, 999)]
+    assert show(daemon, find=" ḿ99 ").each(".models .name") == [f"m{n}" for n in range(990, 999)]

@@ -89,7 +89,7 @@ def chart(title: str, description: str, lines: Mapping[str, str], unit: str = PL
 def listing(
     title: str, description: str, by: str, states: Sequence[State], columns: Mapping[str, str], height: int
 ) -> table.Panel:
-    """A row for each value of the labels `by`, in the first state that holds. Sorted by state, rank and R²."""
+    """A row for each value of the labels `by`, in the first state that holds. The worst come first."""
     ranked = {f"{rank:02} {state.word}": state for rank, state in enumerate(states)}  # the rank makes it sort
     state_query = f"\nor on ({by}) ".join(
         f'label_replace({state.query}, "State", "{name}", "", "")' for name, state in ranked.items()

@@ -1,5 +1,7 @@
 """Finds the one segment, if any, that accounts for a drop of its whole model."""
 
+import math
+
 import numpy as np
 
 from r2monitor.engine.snapshot import SeriesKey, Timeline
@@ -7,6 +9,7 @@ from r2monitor.stats.drops import Drop, inner
 from r2monitor.stats.history import Values, overlapping, pooled
 
 _MOST_OF_IT = 2 / 3  # of the squared error that the drop added
+_SEVERAL = 2.5
 _NOTICEABLE = 0.2  # of the model's usual squared error
 
 
@@ -44,11 +47,17 @@ def _share_of_fault(was: Values, became: Values, own_was: Values, own: Values) -
     square = own["rss"] / own["weight"]
     usual = own_was["rss"] / own_was["weight"] if own_was["weight"] else rest_was
     added, added_elsewhere = (square - usual) * own["weight"], max(rest - rest_was, 0) * others
-    # A fault of the whole model also adds most of its error in the largest segment.
-    stands_out = rest * usual ** (1 / 3) <= rest_was * square ** (1 / 3)
+    # A fault of the whole model also adds most of its error in the largest segment. So this one's errors
+    # must have grown several times as much as the others', and by the square of their factor.
+    own_factor, others_factor = _times(square, usual), _times(rest, rest_was)
+    stands_out = own_factor >= others_factor * max(_SEVERAL, others_factor)
     share = (
         added / (added + added_elsewhere)
         if added > _NOTICEABLE * was["rss"] / was["weight"] * became["weight"]
         else 0
     )
     return share if stands_out and share >= _MOST_OF_IT else 0
+
+
+def _times(square: float, before: float) -> float:
+    return square / before if before else math.inf if square else 1

@@ -38,8 +38,8 @@ def _narrower_labels(drop: Drop) -> tuple[str, str] | None:
     if became and was * drop.before["rmse"] <= became * drop.during["rmse"]:
         return None
     return "labels", (
-        f"Mostly, the labels {_tense(drop, 'vary', 'varied')} less: their standard deviation went from "
-        f"{number(was)} to {number(became)}, while {_errors(drop)}."
+        f"The labels {_tense(drop, 'vary', 'varied')} less, which accounts for most of it: their standard "
+        f"deviation went from {number(was)} to {number(became)}, while {_errors(drop)}."
     )
 
 

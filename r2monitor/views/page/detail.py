@@ -40,7 +40,7 @@ class Detail:
         self.scored = self.windows.get(window or "")
         self.sentences = diagnosis.sentences(self.scored)
         self.losses = _loss_bars(self.scored, diagnosis.first_drop)
-        self.tolerance = float(model.snapshot.alarms.tolerance[model.row_of(key)])
+        self.tolerance = float(model.snapshot.alarms.tolerance[model.snapshot.row_of(key)])
         # The model's own come first; of each kind, those still firing, then the latest.
         periods = sorted(
             (one for one in periods if one.key == key or not key.dimension),

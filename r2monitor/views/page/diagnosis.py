@@ -105,9 +105,9 @@ class Diagnosis:
         if not (blamed := self._blamed(drop)):
             return Told(f"{when(drop, self.calendar)}. {why(drop)[1]}")
         key, seen = blamed
-        rest = (
-            f", whose own R² {'is' if drop.end is None else 'was'} {score(seen.during['r2'])}. {why(seen)[1]}"
-        )
+        own = f"{'is' if drop.end is None else 'was'} {score(seen.during['r2'])}"
+        first, _, others = why(seen)[1].partition(" ")
+        rest = f", whose own R² {own}. There, {first if first.isupper() else first.lower()} {others}"
         return Told(f"{when(drop, self.calendar)}, because of ", key, rest)
 
     def _blamed(self, drop: Drop) -> tuple[SeriesKey, Drop] | None:

@@ -1,6 +1,5 @@
 """A snapshot, rearranged model by model."""
 
-from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -63,12 +62,8 @@ class ShownModel:
         in_trouble = self.snapshot.ranking.in_trouble[self.segment_rows]
         return [self.segment_keys[place] for place in self.ranked[in_trouble[self.ranked]].tolist()]
 
-    def row_of(self, key: SeriesKey) -> int:
-        """In `snapshot.keys`, of the model or one of its segments."""
-        return self.segment_rows.start + (bisect_left(self.segment_keys, key) if key.dimension else -1)
-
     def windows_of(self, key: SeriesKey) -> dict[str, SeriesScores]:
-        step = self.row_of(key) - self.row_of(self.key)
+        step = self.snapshot.row_of(key) - self.snapshot.row_of(self.key)
         return {name: SeriesScores(one.window, one.index + step) for name, one in self.windows.items()}
 
     def segment_values(self, whole: SeriesScores, name: str) -> Floats:

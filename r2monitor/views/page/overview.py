@@ -12,7 +12,8 @@ class Overview:
         self.calendar = Calendar(now=view.now)
         models = models_of(view.snapshot)
         for model in models:
-            model.findings = statements(model.view, present_findings(model.view, view.now), self.calendar)
+            found = present_findings(model.view, view.now)
+            model.findings = statements(model.view, found, self.calendar, view.snapshot.rank_of)
         self.models = worst_first(models)
         self.troubled = [model for model in self.models if model.state.level >= Level.WARNING]
         self.findings = list(daemon_statements(view))

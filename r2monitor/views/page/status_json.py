@@ -54,7 +54,7 @@ def _model(model: ShownModel, now: int, calendar: Calendar, explained: bool) -> 
         "findings": [
             {"finding": finding.kind.name} | _finding(statement)
             for finding in present_findings(view, now)
-            for statement in statements(view, [finding], calendar)
+            for statement in statements(view, [finding], calendar, model.snapshot.rank_of)
         ],
         "cause": " ".join(one.text for one in told) or None,
         "pairs": view.pairs,
@@ -64,7 +64,7 @@ def _model(model: ShownModel, now: int, calendar: Calendar, explained: bool) -> 
             {
                 "dimension": key.dimension,
                 "segment": key.segment,
-                "error_growth": float(growth[model.row_of(key)]),
+                "error_growth": float(growth[model.snapshot.row_of(key)]),
             }
             for key in model.troubled[:_SEGMENTS_LISTED]
         ],
