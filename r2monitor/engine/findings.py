@@ -41,6 +41,9 @@ class Kind(Enum):
         self.title, self.level = title, level
 
 
+_PLACES = {kind: place for place, kind in enumerate(Kind)}
+
+
 class Finding(NamedTuple):
     kind: Kind
     level: Level  # the kind's, but a shadow model's is never critical
@@ -77,7 +80,7 @@ def low_throughout(model: ModelView, periods: list[Period], r2: float, r2_upper:
 
 
 def _worst_first(found: list[Finding]) -> list[Finding]:
-    return sorted(found, key=lambda one: list(Kind).index(one.kind))
+    return sorted(found, key=lambda one: _PLACES[one.kind])
 
 
 def _finding(

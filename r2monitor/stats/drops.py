@@ -138,7 +138,11 @@ class _Search:
             return None
         spell, sides = self._pooled(gap), (range(run.start, gap.start), range(gap.stop, run.stop))
         healthy = math.log(loss_of(spell["r2"]) / loss_of(self._before(run)["r2"])) < _LEAST_RISE
-        return gap if healthy and all(_evidence(spell, self._pooled(side)) for side in sides) else None
+        # A fault that lets up briefly and comes back as it was is still one drop.
+        long = 4 * self._weight[gap].sum() >= self._weight[run].sum()
+        parted = long or abs(self._level(sides[0]) - self._level(sides[1])) >= _LEAST_RISE
+        clear = all(_evidence(spell, self._pooled(side)) for side in sides)
+        return gap if healthy and parted and clear else None
 
     def _highest(self, values: Floats, among: Bools, ongoing: bool) -> range | None:
         """The run that stands out most above the other stretches, with enough pairs in it and before it."""

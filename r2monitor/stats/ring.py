@@ -114,11 +114,13 @@ class Ring:
         """What the slots hold up to these buckets, with its index in `series` and its bucket."""
         known = np.flatnonzero(series < len(self._ring_of))
         known = known[self._ring_of[series[known]] >= 0]
-        bucket = end[known, None] + np.arange(1 - BUCKETS, 1)
-        place = bucket % BUCKETS * self._stamps.shape[1] + self._ring_of[series[known], None]
-        held = self._stamps.reshape(-1)[place] == _stamp(bucket)
-        parts = self._slots.reshape(-1, self._width).take(place[held], axis=0)
-        return np.ascontiguousarray(parts.T), known[np.nonzero(held)[0]], bucket[held]
+        # A model's series all end alike, so the slow divisions are done once for each end.
+        which, ends = dense(end[known])
+        bucket = ends[:, None] + np.arange(1 - BUCKETS, 1)
+        place = (bucket % BUCKETS * self._stamps.shape[1])[which] + self._ring_of[series[known], None]
+        held = np.flatnonzero(self._stamps.reshape(-1).take(place) == _stamp(bucket)[which])
+        parts = self._slots.reshape(-1, self._width).take(place.take(held), axis=0)
+        return np.ascontiguousarray(parts.T), known[held // BUCKETS], bucket[which].take(held)
 
     def holds(self, count: int) -> Bools:
         """Which of the first so many series have had something here."""

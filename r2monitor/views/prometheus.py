@@ -5,6 +5,7 @@ Samples are written by the column, because the client library's writer takes 10 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -75,15 +76,19 @@ class _Text:
                 self._samples[family, suffix].append((labels, value))
 
     def parts(self) -> Iterator[Any]:
+        labels_of = cache(_labels_of_rows)  # many families have the same
         for (name, suffix), samples in self._samples.items():
             names = FAMILIES[name].labels + (("le",) if suffix == "_bucket" else ())
-            columns = list(zip(*(labels for labels, _ in samples), strict=True))
-            labels = _labels(dict(zip(names, columns, strict=True))) if names else pa.array([""])
-            self.add_column(name, labels, [value for _, value in samples], suffix)
+            rows, values = zip(*samples, strict=True)
+            self.add_column(name, labels_of(names, rows), values, suffix)
         for name, family in FAMILIES.items():
             if name in self._lines:
                 yield f"# HELP {PREFIX}{name} {family.help}\n# TYPE {PREFIX}{name} {family.type}\n".encode()
                 yield from self._lines[name]
+
+
+def _labels_of_rows(names: tuple[str, ...], rows: tuple[tuple[str, ...], ...]) -> pa.Array:
+    return _labels(dict(zip(names, zip(*rows, strict=True), strict=True))) if names else pa.array([""])
 
 
 def _labels(columns: Mapping[str, Sequence[str | None]]) -> pa.Array:

@@ -35,7 +35,9 @@ def _errors(drop: Drop) -> str:
 def _narrower_labels(drop: Drop) -> tuple[str, str] | None:
     """1 - R² is the squared error over the labels' variance, so either may be what moved."""
     was, became = (math.sqrt(one["label_variance"]) for one in (drop.before, drop.during))
-    if became and was * drop.before["rmse"] <= became * drop.during["rmse"]:
+    if not became:
+        return "labels", f"Every label {_tense(drop, 'is', 'was')} {number(drop.during['label_mean'])}."
+    if was * drop.before["rmse"] <= became * drop.during["rmse"]:
         return None
     return "labels", (
         f"The labels {_tense(drop, 'vary', 'varied')} less, which accounts for most of it: their standard "

@@ -74,13 +74,10 @@ class Diagnosis:
         if not (scored and self.model.view.pairs):
             return []
         told = [self._tell(one) for one in self._parted[:_MOST_TOLD]]
-        segment = (
-            [] if self.key.dimension or (self.drops and self.drops[0].end is None) else self._of_segment()
-        )
-        if not told:
-            return [*segment, Told(explain_level(scored.values, scored.pairs))]
-        segment = [one for one in segment if one.segment not in {other.segment for other in told}]
-        return segment + told if self.calendar.is_live else told + segment
+        # On the page, a segment's present trouble matters more than the model's past.
+        explained = self.drops and (self.drops[0].end is None or not self.calendar.is_live)
+        segment = [] if self.key.dimension or explained else self._of_segment()
+        return segment + (told or [Told(explain_level(scored.values, scored.pairs))])
 
     @property
     def first_drop(self) -> Drop | None:
@@ -89,7 +86,7 @@ class Diagnosis:
     @cached_property
     def _parted(self) -> list[Drop]:
         """A drop whose cause changed is told as two, the later first."""
-        parted = []
+        parted: list[Drop] = []
         for drop in self.drops:
             both = phases(self.histories[self.window or ""], drop)
             parted += both[::-1] if both and self._differ(drop, *both) else [drop]
@@ -105,9 +102,10 @@ class Diagnosis:
         if not (blamed := self._blamed(drop)):
             return Told(f"{when(drop, self.calendar)}. {why(drop)[1]}")
         key, seen = blamed
-        own = f"{'is' if drop.end is None else 'was'} {score(seen.during['r2'])}"
+        r2 = seen.during["r2"]
+        own = f", whose own R² {'is' if drop.end is None else 'was'} {score(r2)}" * (not np.isnan(r2))
         first, _, others = why(seen)[1].partition(" ")
-        rest = f", whose own R² {own}. There, {first if first.isupper() else first.lower()} {others}"
+        rest = f"{own}. There, {first if first.isupper() else first.lower()} {others}"
         return Told(f"{when(drop, self.calendar)}, because of ", key, rest)
 
     def _blamed(self, drop: Drop) -> tuple[SeriesKey, Drop] | None:

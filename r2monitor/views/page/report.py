@@ -45,6 +45,7 @@ def report_page(outcome: Outcome, result: Row, files: list[str]) -> bytes:
         name, history = model.name, outcome.recorder.history(model.name)
         diagnosis = Diagnosis(model, model.key, calendar, {WHOLE: history} if history else None)
         detail = Detail(diagnosis, periods[name], drifts[name], WHOLE)
+        span = history.span if history else None
         named = [one.segment for one in detail.sentences if one.segment]
         alarmed = {one.key for one in periods[name]}
         once_alarmed = [key for key in map(model.segment_keys.__getitem__, model.ranked) if key in alarmed]
@@ -52,10 +53,7 @@ def report_page(outcome: Outcome, result: Row, files: list[str]) -> bytes:
         return InFull(
             detail,
             SegmentTable(model, model.windows[WHOLE]).rows(0, _SEGMENTS_LISTED),
-            [
-                Detail(Diagnosis(model, key, calendar), periods[name], [], WHOLE, history and history.span)
-                for key in drawn
-            ],
+            [Detail(Diagnosis(model, key, calendar), periods[name], [], WHOLE, span) for key in drawn],
             {key: f"#model-{number}-{place}" for place, key in enumerate(drawn, 1)},
         )
 
