@@ -51,12 +51,10 @@ def _share_of_fault(was: Values, became: Values, own_was: Values, own: Values) -
     # must have grown several times as much as the others', and by the square of their factor.
     own_factor, others_factor = _times(square, usual), _times(rest, rest_was)
     stands_out = own_factor >= others_factor * max(_SEVERAL, others_factor)
-    share = (
-        added / (added + added_elsewhere)
-        if added > _NOTICEABLE * was["rss"] / was["weight"] * became["weight"]
-        else 0
-    )
-    return share if stands_out and share >= _MOST_OF_IT else 0
+    if not (stands_out and added > _NOTICEABLE * was["rss"] / was["weight"] * became["weight"]):
+        return 0
+    share = added / (added + added_elsewhere)
+    return share if share >= _MOST_OF_IT else 0
 
 
 def _times(square: float, before: float) -> float:

@@ -11,7 +11,7 @@ from r2monitor.stats.history import History
 from r2monitor.views.formats import Calendar, score
 from r2monitor.views.page.blame import blamed_segment
 from r2monitor.views.page.cause import explain_level, when, why
-from r2monitor.views.page.models import SeriesScores, ShownModel
+from r2monitor.views.page.models import SeriesScores, ShownModel, headline_of
 
 _MOST_TOLD = 3
 _SUSPECTS = 6  # segments, by rank and again by squared error
@@ -61,7 +61,7 @@ class Diagnosis:
         firing = any(one.end is None and one.key == self.key for one in self.model.view.periods)
         if not self.histories or (firing and self.calendar.is_live):
             # An old drop is worth telling of, but not in place of the reason for a present alarm.
-            headline = self.model.headline
+            headline = headline_of(self.windows)
             return headline.window.name if headline else None, []
         # A young daemon's long windows are nearly blank.
         most = max(one.pairs.sum() for one in self.histories.values())

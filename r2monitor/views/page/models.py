@@ -71,20 +71,20 @@ class ShownModel:
         column = whole.window.pairs if name == "pairs" else whole.window.scores[name]
         return np.asarray(column[whole.index + 1 :][: len(self.segment_keys)], float)
 
-    @property
-    def fullest(self) -> SeriesScores | None:
-        return max(self.windows.values(), key=lambda scored: scored.pairs, default=None)
-
     @cached_property
     def headline(self) -> SeriesScores | None:
-        """A replay's whole history; else the most recent window with enough pairs to trust."""
-        enough = [scored for scored in self.windows.values() if scored.pairs >= _HEADLINE_PAIRS]
-        recent = min(enough, key=lambda scored: scored.pairs, default=self.fullest)
-        return self.windows.get(WHOLE, recent)
+        return headline_of(self.windows)
 
     @property
     def state(self) -> Statement:
         return next((one for one in self.findings if one.level), Statement(Level.OK, "OK"))
+
+
+def headline_of(windows: dict[str, SeriesScores]) -> SeriesScores | None:
+    """A replay's whole history; else the most recent window with enough pairs to trust, or the fullest."""
+    fullest = max(windows.values(), key=lambda scored: scored.pairs, default=None)
+    enough = [scored for scored in windows.values() if scored.pairs >= _HEADLINE_PAIRS]
+    return windows.get(WHOLE, min(enough, key=lambda scored: scored.pairs, default=fullest))
 
 
 def models_of(snapshot: Snapshot) -> list[ShownModel]:
