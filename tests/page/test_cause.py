@@ -59,6 +59,16 @@ def test_a_segment_too_small_to_move_its_model_is_still_named(offline):
     assert re.match(r"In shop=small: Since 2025-12-31 23:[34].* too high", told(daemon))
 
 
+def test_a_broken_segment_is_named_beside_a_milder_fault_of_the_whole_model(offline):
+    daemon = offline("defaults: {segments: [shop]}")
+    daemon.post(
+        in_time_order(
+            stream("bias", shop="big", per_minute=600), stream("times 1.5", shop="small", per_minute=6)
+        )
+    )
+    assert re.match(r"Since .* too high: .* In shop=small: .* times too large", told(daemon))
+
+
 def test_a_fault_of_the_whole_model_is_not_blamed_on_its_largest_segment(offline):
     daemon = offline("defaults: {segments: [shop]}")
     daemon.post(

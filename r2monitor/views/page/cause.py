@@ -8,6 +8,7 @@ from r2monitor.stats.history import ENOUGH_PAIRS, NEGLIGIBLE_LOSS, Values, loss_
 from r2monitor.stats.repairs import UNRELATED, Repair, lost_track, simplest_repair
 from r2monitor.views.formats import Calendar, number, score
 
+_CLOSE = 0.9  # a correlation
 _WORTH_MENDING = 1.25  # times less loss, for a repair to be told of where nothing dropped
 
 
@@ -55,7 +56,9 @@ def _constant_predictions(drop: Drop) -> tuple[str, str] | None:
 
 
 def _lost_track(drop: Drop) -> tuple[str, str] | None:
-    if not lost_track(drop.before, drop.during):
+    # Where most of the error is a bias, the repair comes first, though it cannot restore everything.
+    mostly_bias = drop.during["r2_loss_bias"] > loss_of(drop.during["r2"]) / 2
+    if not lost_track(drop.before, drop.during) or (mostly_bias and drop.during["correlation"] > _CLOSE):
         return None
     if drop.blurred:  # a shift or a factor in some of the pairs would look just the same
         return "brief", f"{_errors(drop)}, over too short a time to tell why."

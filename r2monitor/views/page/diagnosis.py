@@ -14,6 +14,7 @@ from r2monitor.views.page.cause import explain_level, when, why
 from r2monitor.views.page.models import SeriesScores, ShownModel, headline_of
 
 _MOST_TOLD = 3
+_OUTLIER = 2
 _SUSPECTS = 6  # segments, by rank and again by squared error
 
 
@@ -74,10 +75,21 @@ class Diagnosis:
         if not (scored and self.model.view.pairs):
             return []
         told = [self._tell(one) for one in self._parted[:_MOST_TOLD]]
+        told = told or [Told(explain_level(scored.values, scored.pairs))]
+        if self.key.dimension or told[0].segment in self.model.troubled[:1]:
+            return told
+        if self.drops and (self.drops[0].end is None or not self.calendar.is_live):
+            return told[:1] + (self._of_segment() if self._has_outlier() else []) + told[1:]
         # On the page, a segment's present trouble matters more than the model's past.
-        explained = self.drops and (self.drops[0].end is None or not self.calendar.is_live)
-        segment = [] if self.key.dimension or explained else self._of_segment()
-        return segment + (told or [Told(explain_level(scored.values, scored.pairs))])
+        return self._of_segment() + told
+
+    def _has_outlier(self) -> bool:
+        """Whether the worst segment's errors grew so much more than the model's that it has its own fault."""
+        snapshot = self.model.snapshot
+        own, *worst = (
+            snapshot.ranking.growth[snapshot.row_of(key)] for key in [self.key, *self.model.troubled[:1]]
+        )
+        return any(growth >= _OUTLIER * own for growth in worst)
 
     @property
     def first_drop(self) -> Drop | None:
