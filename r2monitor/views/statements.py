@@ -1,19 +1,22 @@
 """Puts findings into words, the same for the page, the report, the terminal and the log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from r2monitor.core.timebase import DAY, MINUTE, SECOND
 from r2monitor.engine.findings import Finding, Kind, Level
-from r2monitor.engine.snapshot import ModelView
+from r2monitor.engine.snapshot import ModelView, SeriesKey
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.formats import Calendar, counted, duration, number
 from r2monitor.views.rejects import rejected_at
-from r2monitor.views.words import bias_and_peak, episode_in_words
+from r2monitor.views.words import bias_and_peak, bias_in_words, episode_in_words
 
 _RECENT_REJECT = 15 * MINUTE
 _DAYS_NEEDED, _BLOCKS_NEEDED = 16, 23  # about; it depends on how much the days differ
+
+
+Rank = Callable[[SeriesKey], int]  # a segment's, which decides the one that is named
 
 
 class Statement(NamedTuple):
@@ -22,12 +25,14 @@ class Statement(NamedTuple):
     text: str = ""
 
 
-def statements(model: ModelView, findings: list[Finding], calendar: Calendar) -> list[Statement]:
+def statements(
+    model: ModelView, findings: list[Finding], calendar: Calendar, rank_of: Rank = lambda key: 0
+) -> list[Statement]:
     """That a fault got worse is told with the fault."""
-    return [_statement(model, one, calendar) for one in findings if one.kind != Kind.worse]
+    return [_statement(model, one, calendar, rank_of) for one in findings if one.kind != Kind.worse]
 
 
-def _statement(model: ModelView, finding: Finding, calendar: Calendar) -> Statement:
+def _statement(model: ModelView, finding: Finding, calendar: Calendar, rank_of: Rank) -> Statement:
     title, size, segments = finding.kind.title, finding.size, counted(model.alarms.segments, "segment")
     match finding.kind:
         case Kind.no_labels:
@@ -45,7 +50,7 @@ def _statement(model: ModelView, finding: Finding, calendar: Calendar) -> Statem
         case Kind.segments_untested:
             text = f"For {size:,} of {segments}, there are too few recent pairs for an alarm."
         case Kind.segment_bias:
-            key, episode, *_ = finding.periods[0]
+            key, episode, *_ = min(finding.periods, key=lambda one: rank_of(one.key))
             text = f"For {key.dimension}={key.segment} it {episode_in_words(episode)}. "
             text += f"{'In' if calendar.is_live else 'Had an'} alarm: {size:,} of {segments}."
         case _:
@@ -61,7 +66,10 @@ def _what(finding: Finding, calendar: Calendar) -> str:
     if not isinstance(episode, BiasEpisode):
         return episode_in_words(episode)
     what = bias_and_peak(finding.size, episode.peak)
-    return f"It {what}, against a tolerance of {number(episode.tolerance)}"
+    text = f"It {what}, against a tolerance of {number(episode.tolerance)}"
+    if bias_in_words(finding.size) == bias_in_words(episode.bias):
+        return text
+    return f"{text}. That is of late: over the whole alarm, it {bias_in_words(episode.bias)}"
 
 
 def _when(finding: Finding, calendar: Calendar) -> str:
@@ -106,6 +114,6 @@ def daemon_statements(view: DaemonView) -> Iterator[Statement]:
         last = view.recent_rejects[-1]
         age = view.now - rejected_at(last)
         if age < _RECENT_REJECT:
-            count = counted(view.rejected[last.source, last.reason], "record")
-            text = f"{count} from {last.source} as {last.reason} so far, the latest {duration(age)} ago."
+            count = counted(sum(view.rejected.values()), "record")
+            text = f"{count} so far, the latest from {last.source} as {last.reason}, {duration(age)} ago."
             yield Statement(Level.WARNING, "Records rejected", text)

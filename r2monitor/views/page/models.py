@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from r2monitor.core.arrays import Floats, Ints
 from r2monitor.engine.findings import Level
-from r2monitor.engine.snapshot import ModelView, Snapshot, WindowScores
+from r2monitor.engine.snapshot import ModelView, SeriesKey, Snapshot, WindowScores
 from r2monitor.views.outcome import WHOLE
 from r2monitor.views.statements import Statement
 
@@ -42,23 +43,48 @@ class ShownModel:
         return self.view.name
 
     @property
-    def tolerance(self) -> float:
-        return self.view.alarms.tolerance
+    def key(self) -> SeriesKey:
+        return SeriesKey(self.name)
 
-    @property
-    def fullest(self) -> SeriesScores | None:
-        return max(self.windows.values(), key=lambda scored: scored.pairs, default=None)
+    @cached_property
+    def segment_keys(self) -> list[SeriesKey]:
+        """Sorted. A segment's place is its index here."""
+        return self.snapshot.keys[self.segment_rows]
+
+    @cached_property
+    def ranked(self) -> Ints:
+        """The places of its segments, worst first."""
+        return np.argsort(self.snapshot.ranking.rank[self.segment_rows])
+
+    @cached_property
+    def troubled(self) -> list[SeriesKey]:
+        """Its segments that are in trouble, worst first."""
+        in_trouble = self.snapshot.ranking.in_trouble[self.segment_rows]
+        return [self.segment_keys[place] for place in self.ranked[in_trouble[self.ranked]].tolist()]
+
+    def windows_of(self, key: SeriesKey) -> dict[str, SeriesScores]:
+        step = self.snapshot.row_of(key) - self.snapshot.row_of(self.key)
+        return {name: SeriesScores(one.window, one.index + step) for name, one in self.windows.items()}
+
+    def segment_values(self, whole: SeriesScores, name: str) -> Floats:
+        """By place: a score, or the pairs, in the same window as the model's `whole`."""
+        column = whole.window.pairs if name == "pairs" else whole.window.scores[name]
+        return np.asarray(column[whole.index + 1 :][: len(self.segment_keys)], float)
 
     @cached_property
     def headline(self) -> SeriesScores | None:
-        """A replay's whole history; else the most recent window with enough pairs to trust."""
-        enough = [scored for scored in self.windows.values() if scored.pairs >= _HEADLINE_PAIRS]
-        recent = min(enough, key=lambda scored: scored.pairs, default=self.fullest)
-        return self.windows.get(WHOLE, recent)
+        return headline_of(self.windows)
 
     @property
     def state(self) -> Statement:
         return next((one for one in self.findings if one.level), Statement(Level.OK, "OK"))
+
+
+def headline_of(windows: dict[str, SeriesScores]) -> SeriesScores | None:
+    """A replay's whole history; else the most recent window with enough pairs to trust, or the fullest."""
+    fullest = max(windows.values(), key=lambda scored: scored.pairs, default=None)
+    enough = [scored for scored in windows.values() if scored.pairs >= _HEADLINE_PAIRS]
+    return windows.get(WHOLE, min(enough, key=lambda scored: scored.pairs, default=fullest))
 
 
 def models_of(snapshot: Snapshot) -> list[ShownModel]:
