@@ -92,7 +92,7 @@ def first_rows(group: Ints, size: int) -> Ints:
     return first
 
 
-def run_starts(values: Ints) -> Bools:
+def run_starts(values: NDArray[Any]) -> Bools:
     """Marks each row that differs from the one before."""
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]

@@ -130,10 +130,11 @@ class Engine:
         return self._monitor.delete(model) | self._join.delete(model)
 
     def snapshot(self, now: int, segment_intervals: bool = False) -> Snapshot:
-        scored = self._monitor.observe(now).snapshot(segment_intervals)
+        scored, counts = self._monitor.observe(now).snapshot(segment_intervals), self._join_counts()
         return replace(
             scored,
-            join=self._join_counts(),
+            models=_with_join(scored.models, counts),
+            join=counts,
             join_bytes=self._join.store.size,
             join_forgotten=self._join.keeper.forgotten,
             join_damaged=self._join.keeper.damaged,
@@ -141,7 +142,7 @@ class Engine:
 
     def models(self, now: int) -> list[ModelView]:
         """The part of a snapshot that findings need, which costs far less."""
-        return self._monitor.observe(now).models()
+        return _with_join(self._monitor.observe(now).models(), self._join.counts())
 
     def _join_counts(self) -> dict[str | None, Counts]:
         """A forgotten model's go out of sight once nothing of it waits."""
@@ -170,3 +171,10 @@ class Engine:
             pairs = pairs.with_columns(time=np.maximum(pairs.time, self._replay_start))
         self.on_pairs(pairs)
         return pairs.origin[self._monitor.add(pairs, now)]
+
+
+def _with_join(models: list[ModelView], counts: dict[str | None, Counts]) -> list[ModelView]:
+    return [
+        replace(one, join=counts[one.name], loose_labels=counts.get(None)) if one.name in counts else one
+        for one in models
+    ]

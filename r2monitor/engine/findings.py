@@ -11,7 +11,12 @@ from typing import NamedTuple
 
 from r2monitor.engine.models import LATE_SPELL
 from r2monitor.engine.snapshot import ModelView, Period, SeriesKey
+from r2monitor.join.accounts import FOREIGN, REUSED
+from r2monitor.join.rows import LABEL, PREDICTION
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
+
+_UNMATCHED_RUN, _UNMATCHED_AT_FIRST = 20, 3  # records of each side
+_REUSED_SHARE, _FOREIGN_SHARE, _FEWEST_SUSPECTS = 0.2, 0.4, 10
 
 
 class Level(IntEnum):
@@ -28,6 +33,9 @@ class Kind(Enum):
     bias = "Bias alarm", Level.CRITICAL  # the bias
     worse = "Got worse", Level.CRITICAL  # which page of its episode this is
     modest_bias = "Bias alarm", Level.WARNING  # the bias
+    shared_ids = "Ids are shared", Level.WARNING  # the share of its labels that seem another model's
+    reused_ids = "Ids are reused", Level.WARNING  # the share of its predictions that are ignored
+    nothing_matches = "Nothing matches", Level.WARNING  # the labels in a row that found no prediction
     errors_grew = "Errors grew", Level.WARNING  # as low_r2
     worse_than_mean = "Worse than the mean", Level.WARNING  # 1
     no_labels = "No labels", Level.WARNING  # seconds without a pair
@@ -59,13 +67,14 @@ def present_findings(model: ModelView, now: int) -> list[Finding]:
         found.append(_finding(model, Kind.no_labels, quiet / 1e6))
     if model.last_late is not None and now - model.last_late < LATE_SPELL:
         found.append(_finding(model, Kind.late_pairs, model.late_pairs))
-    return _worst_first(found)
+    return _worst_first([*found, *_of_ids(model, live=True)])
 
 
 def past_findings(model: ModelView, periods: list[Period], r2_upper: float) -> list[Finding]:
     """What went wrong in a replayed history, given its periods and the most that its R² can be."""
     found = [one for one in _of_periods(model, periods, live=False) if one.kind != Kind.worse_than_mean]
-    return _worst_first(found + [_finding(model, Kind.worse_than_mean, 1)] * (r2_upper < 0))
+    found += [_finding(model, Kind.worse_than_mean, 1)] * (r2_upper < 0)
+    return _worst_first([*found, *_of_ids(model, live=False)])
 
 
 def low_throughout(model: ModelView, periods: list[Period], r2: float, r2_upper: float) -> list[Period]:
@@ -89,6 +98,22 @@ def _finding(
     return Finding(
         kind, kind.level if model.settings.page else min(kind.level, Level.WARNING), size, periods or [], step
     )
+
+
+def _of_ids(model: ModelView, live: bool) -> Iterator[Finding]:
+    """A replay goes by all of its records, and a daemon by the recent ones."""
+    if not (own := model.join):
+        return
+    labels = max(one.unmatched_run[LABEL] for one in (own, model.loose_labels or own))
+    if min(own.unmatched_run[PREDICTION], labels) >= (_UNMATCHED_RUN if own.matched else _UNMATCHED_AT_FIRST):
+        yield _finding(model, Kind.nothing_matches, labels)
+    for kind, sign, least, among in (
+        (Kind.reused_ids, REUSED, _REUSED_SHARE, own.predictions + own.duplicates[PREDICTION]),
+        (Kind.shared_ids, FOREIGN, _FOREIGN_SHARE, own.matched),
+    ):
+        share = own.suspect_share[sign] if live else min(own.suspect[sign] / max(among, 1), 1)
+        if share >= least and own.suspect[sign] >= _FEWEST_SUSPECTS:
+            yield _finding(model, kind, share)
 
 
 def _of_periods(model: ModelView, periods: list[Period], live: bool) -> Iterator[Finding]:

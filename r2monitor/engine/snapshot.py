@@ -112,6 +112,8 @@ class ModelView:
     last_drift: DriftEvent | None
     alarms: AlarmView
     periods: list[Period]  # with its segments': the latest few that have ended, and all that are firing
+    join: Counts | None = None
+    loose_labels: Counts | None = None  # the join's counts of the labels that name no model
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from r2monitor.engine.findings import Finding, Kind, Level
 from r2monitor.engine.snapshot import ModelView, SeriesKey
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.views.daemon import DaemonView
-from r2monitor.views.formats import Calendar, counted, duration, number
+from r2monitor.views.formats import Calendar, counted, duration, number, percent
 from r2monitor.views.rejects import rejected_at
 from r2monitor.views.words import bias_and_peak, bias_in_words, episode_in_words
 
@@ -43,6 +43,21 @@ def _statement(model: ModelView, finding: Finding, calendar: Calendar, rank_of: 
             text = f"{size:,} of {pairs} were older than every window and the alarms' history."
         case Kind.worse_than_mean:
             text = "Its R² is surely below 0: always predicting the mean label would do better."
+        case Kind.nothing_matches:
+            text = (
+                f"The last {counted(size, 'label')} found no prediction with the same id. Do both sides spell ids "
+                "and models alike, in the same letter case? Or are the labels for predictions that were never sent?"
+            )
+        case Kind.reused_ids:
+            text = (
+                f"{percent(size)} of its predictions are ignored, because their ids were used before for other "
+                "values. If ids start again, as each day, add the date to fields.id or shorten join.wait."
+            )
+        case Kind.shared_ids:
+            text = (
+                "Its labels name no model, and many seem meant for another model that uses the same ids, so "
+                "its scores cannot be trusted. Name the model in each label, or with `model` in their source."
+            )
         case Kind.waiting:
             text = "No pair has come yet."
         case Kind.cannot_tell:

@@ -12,6 +12,8 @@ def _held(query: str) -> str:
     return SELECTOR.sub(r"last_over_time(\g<0>[5m])", query)
 
 
+_ABOUT_ERRORS = {Kind.low_r2, Kind.errors_grew, Kind.worse, Kind.worse_than_mean}
+_ABOUT_ERRORS |= {Kind.bias, Kind.modest_bias, Kind.segment_bias}
 _PAGING = _held('r2monitor_model_info{page="true"}')
 # One series a model, even while replicas disagree. The last line is for labels that name no model.
 _PAGE = f"""(
@@ -47,7 +49,7 @@ def _of_finding(
     query = _lasting(kind, f"{MODEL}, step") if kind.level == Level.CRITICAL else finding(MODEL, kind)
     query += unless and f"\nunless on ({MODEL}) {unless}"
     alert = _alert(name, kind.level.name.lower(), lasting, query, summary, detail)
-    return replace(alert, names_segment=kind not in (Kind.no_labels, Kind.late_pairs))
+    return replace(alert, names_segment=kind in _ABOUT_ERRORS)
 
 
 _NAME = "Model {{ $labels.model }}"
@@ -105,6 +107,11 @@ MODEL_ALERTS = [
         "30m",
         f"{_NAME} keeps getting pairs too old to be scored: {number()} so far.",
     ),
+    _of_finding(
+        "NothingMatches", Kind.nothing_matches, "30m", f"{_NAME}: {number()} labels in a row found no prediction."
+    ),
+    _of_finding("IdsReused", Kind.reused_ids, "15m", f"{_NAME} has predictions ignored, as their ids are not new."),
+    _of_finding("IdsShared", Kind.shared_ids, "15m", f"{_NAME} seems to be scored on another model's labels."),
     _alert(
         "RecordsExpiring",
         "warning",
