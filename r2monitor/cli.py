@@ -45,11 +45,16 @@ Listen = Annotated[
 ]
 Prediction = Annotated[str | None, _field("prediction", "The field or column that holds the prediction.")]
 Label = Annotated[str | None, _field("label", "The one that holds the true value.")]
+Model = Annotated[str | None, _field("model", "The one that holds the model's name.")]
 Time = Annotated[str | None, _field("time", "The one that holds the time.")]
 Ids = Annotated[list[str] | None, _field("id", "One that joins a prediction to its label. Repeatable.")]
 Segments = Annotated[list[str] | None, _field("segment", "One to slice by. Repeatable.")]
 DistinctBy = Annotated[
     list[str] | None, _field("distinct-by", "One that tells apart several predictions for an id. Repeatable.")
+]
+Windows = Annotated[
+    list[str] | None,
+    typer.Option("--window", metavar="SIZE", help="A duration such as 7d, or a number of pairs. Repeatable."),
 ]
 SourceNames = Annotated[
     list[str] | None, typer.Option("--source", metavar="NAME", help="Read files with this source's settings.")
@@ -82,21 +87,20 @@ def run(
     ] = None,
     prediction: Prediction = None,
     label: Label = None,
+    model: Model = None,
     time: Time = None,
     ids: Ids = None,
     segments: Segments = None,
     distinct_by: DistinctBy = None,
+    windows: Windows = None,
 ) -> None:
     """Run the daemon."""
     from r2monitor.apps.daemon.run import run_daemon
 
     _log_to_stderr(logging.INFO)
-    fields = {"prediction": prediction, "label": label, "time": time, "id": ids}
-    run_daemon(
-        lambda reloading: _config(
-            config, fields, segments, distinct_by, reloading, listen=listen, state_dir=state_dir
-        )
-    )
+    options: dict[str, Any] = {"prediction": prediction, "label": label, "model": model, "time": time}
+    options |= {"id": ids, "segments": segments, "distinct_by": distinct_by, "windows": windows}
+    run_daemon(lambda reloading: _config(config, reloading, listen=listen, state_dir=state_dir, **options))
 
 
 @app.command(cls=_Command)
@@ -111,7 +115,8 @@ def demo(listen: Listen = None) -> None:
 @app.command(cls=_Command)
 def replay(
     files: Annotated[
-        list[Path], typer.Argument(help="Files or folders of JSON, CSV, Parquet or Excel; - for stdin.")
+        list[str],
+        typer.Argument(help="Files, folders or s3:// paths of JSON, CSV, Parquet or Excel; - for stdin."),
     ],
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="A YAML config.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
@@ -120,25 +125,26 @@ def replay(
     ] = None,
     prediction: Prediction = None,
     label: Label = None,
+    model: Model = None,
     time: Time = None,
     ids: Ids = None,
     segments: Segments = None,
     distinct_by: DistinctBy = None,
+    windows: Windows = None,
     sources: SourceNames = None,
 ) -> None:
     """Score history, and list every alarm that would have fired. Touches no daemon's state."""
     from r2monitor.apps.replay.command import replay_files
 
-    fields = {"prediction": prediction, "label": label, "time": time, "id": ids}
-    replay_files(_config(config, fields, segments, distinct_by), files, sources or [], as_json, html)
+    options: dict[str, Any] = {"prediction": prediction, "label": label, "model": model, "time": time}
+    options |= {"id": ids, "segments": segments, "distinct_by": distinct_by, "windows": windows}
+    replay_files(_config(config, **options), files, sources or [], as_json, html)
 
 
 @app.command(cls=_Command)
 def check(
     config: Annotated[Path, typer.Argument(help="A YAML config.")],
-    sample: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Show how its records are read.")
-    ] = None,
+    sample: Annotated[str | None, typer.Option(metavar="FILE", help="Show how its records are read.")] = None,
     sources: SourceNames = None,
     limit: Annotated[int, typer.Option(min=0, help="How many of the sample's records to show.")] = 100,
 ) -> None:
@@ -151,13 +157,22 @@ def check(
     check_sources(settings)
     print(f"{config} is valid. Sources: {', '.join(settings.named_sources()) or 'none'}.")
     if sample:
-        from r2monitor.apps.replay.inputs import sources_for
+        from r2monitor.apps.replay.inputs import files_for
         from r2monitor.apps.sample import describe_sample
 
-        for line in describe_sample(
-            settings, sources_for(settings, [sample], sources or [])[0], sample, limit
-        ):
+        path, source = files_for(settings, [sample], sources or [])[0][0]
+        for line in describe_sample(settings, source, path, limit):
             print(line)
+
+
+@app.command(cls=_Command)
+def init(
+    sample: Annotated[str, typer.Argument(help="A file of your records, as `replay` takes it.")],
+) -> None:
+    """Print a config to start from, with the fields that a sample seems to have."""
+    from r2monitor.apps.init.command import print_config
+
+    print_config(sample)
 
 
 app.command(cls=_Command)(spark)
@@ -171,32 +186,14 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=2, ensure_ascii=False))
 
 
-def _config(
-    path: Path | None,
-    fields: dict[str, Any] | None = None,
-    segments: list[str] | None = None,
-    distinct_by: list[str] | None = None,
-    reloading: bool = False,
-    **top: Any,
-) -> "Config":
+def _config(path: Path | None, reloading: bool = False, **options: Any) -> "Config":
     """The config, with the options that were given in place of its own values."""
-    from pydantic import ValidationError
-
     from r2monitor.config.load import load_config
-    from r2monitor.config.schema import Config, overridden
+    from r2monitor.config.options import with_options
+    from r2monitor.config.schema import Config
 
-    def given(options: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in options.items() if value is not None}
-
-    defaults = given({"segments": segments, "join": distinct_by and {"distinct_by": distinct_by}})
-    try:
-        options = Config(**given(top | {"fields": given(fields or {}), "defaults": defaults}))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise UserError(
-            f"Bad option value {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}"
-        ) from None
-    return overridden(load_config(path, reloading) if path else Config(), options)
+    given = {name: value for name, value in options.items() if value is not None}
+    return with_options(load_config(path, reloading) if path else Config(), given)
 
 
 def _log_to_stderr(level: int) -> None:

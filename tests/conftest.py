@@ -4,12 +4,14 @@ from contextlib import closing
 import pytest
 
 from tests.support.apache import Apache, Server
+from tests.support.bucket import Bucket, Seaweed
+from tests.support.databases import Postgres, PostgresServer, Sqlite
 from tests.support.flights import build_flights
 from tests.support.folders import Clock, Logs
 from tests.support.live import Daemon
 from tests.support.offline import Offline
 
-_SLOW_FIXTURES = {"apache", "browser", "daemon", "flights"}
+_SLOW_FIXTURES = {"apache", "browser", "daemon", "flights", "postgres", "bucket"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -89,3 +91,30 @@ def apache_server(tmp_path_factory):
 @pytest.fixture
 def apache(apache_server):
     return Apache(apache_server)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with closing(PostgresServer()) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    return Postgres(postgres_server)
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return Sqlite(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    with closing(Seaweed(tmp_path_factory.mktemp("seaweed"))) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(seaweed):
+    return Bucket(seaweed)

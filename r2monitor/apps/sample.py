@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from r2monitor.apps.replay.inputs import payloads
+from r2monitor.apps.replay.kinds import Input
 from r2monitor.config.schema import Config
 from r2monitor.config.sources import SourceSettings
 from r2monitor.core.batch import NO_TIME, Batch
@@ -20,7 +20,7 @@ from r2monitor.decode.transform import transformed
 from r2monitor.views.words import printable
 
 
-def describe_sample(config: Config, source: SourceSettings, path: Path, limit: int) -> Iterator[str]:
+def describe_sample(config: Config, source: SourceSettings, path: Input, limit: int) -> Iterator[str]:
     """A line for each of the first `limit` records, and then the totals."""
     decoder, seen, skipped, usable = Decoder(config, source), 0, 0, 0
     for payload in payloads(path):

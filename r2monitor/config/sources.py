@@ -1,12 +1,16 @@
 """The settings of each kind of source."""
 
 import os
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from r2monitor.config.values import FieldPath, FieldPaths, OneOrMore, Section
+from r2monitor.config.urls import is_url, split_url
+from r2monitor.config.values import FieldPath, FieldPaths, OneOrMore, PositiveDuration, Section
+
+_ESCAPE_PASSWORD = "Percent-encode any / ? # or @ in a password."
 
 ModelName = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -25,6 +29,8 @@ class Fields(Section):
 
 
 class SourceSettings(Section):
+    repeats_pairs: ClassVar[bool] = False  # whether a pair comes again whenever anything beside it changes
+
     type: str
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$")] | None = None
     """Names the source in metrics and in the saved state. Its type by default."""
@@ -44,6 +50,11 @@ class SourceSettings(Section):
         return self
 
     @property
+    def kind(self) -> str:
+        """Only a source of the same kind can continue from its saved position."""
+        return self.type
+
+    @property
     def location(self) -> str:
         """What it reads. A saved position follows this, or else the source's name."""
         return ""
@@ -57,16 +68,28 @@ class HttpSettings(SourceSettings):
     """Take this source's records without the token. All other writes still need it."""
 
 
+def _path(path: str) -> str:
+    if is_url(path):
+        split_url(path)
+    return os.path.expanduser(path)
+
+
 class FileSettings(SourceSettings):
     """Reads files from their start, then follows them."""
 
     type: Literal["file"]
-    path: Annotated[str, Field(min_length=1), AfterValidator(os.path.expanduser)]
-    """A path or a glob; `**` matches any folders."""
+    path: Annotated[str, Field(min_length=1), AfterValidator(_path)]
+    """A path or a glob, on a disk or in a bucket such as s3://NAME/; `**` matches any folders."""
+    every: Annotated[PositiveDuration, Field(default="10s")]
+    """How often a bucket is listed. A disk is watched all the time."""
+
+    @property
+    def kind(self) -> str:
+        return "bucket" if is_url(self.path) else self.type
 
     @property
     def location(self) -> str:
-        return self.path
+        return split_url(self.path).shown if is_url(self.path) else self.path
 
 
 class StdinSettings(SourceSettings):
@@ -75,21 +98,37 @@ class StdinSettings(SourceSettings):
     type: Literal["stdin"]
 
 
+def _is_sound(url: str) -> bool:
+    """An unescaped / or # in a password would put the rest of it where the host and path are read."""
+    try:
+        parts = urlsplit(url)
+        return parts.port != 0 and "@" not in parts.path + parts.fragment + parts.query
+    except ValueError:
+        return False
+
+
 def _url(*schemes: str) -> AfterValidator:
     def check(url: SecretStr) -> SecretStr:
-        try:
-            parts = urlsplit(url.get_secret_value())
-            # An unescaped / or # in a password would put the rest of it where the host and path are read.
-            sound = parts.port != 0 and "@" not in parts.path + parts.fragment + parts.query
-        except ValueError:
-            sound = False
-        if not sound or parts.scheme not in schemes or not (parts.hostname or parts.scheme == "unix"):
-            raise ValueError(
-                f"expected {schemes[0]}://HOST:PORT. Percent-encode any / ? # or @ in a password."
-            )
+        parts = urlsplit(text) if _is_sound(text := url.get_secret_value()) else None
+        if not parts or parts.scheme not in schemes or not (parts.hostname or parts.scheme == "unix"):
+            raise ValueError(f"expected {schemes[0]}://HOST:PORT. {_ESCAPE_PASSWORD}")
         return url
 
     return AfterValidator(check)
+
+
+def _database_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    is_file = re.match(r"[\w+]+:///", text)
+    # SQLAlchemy ends a password at its first @, and would show the rest as the host.
+    if not is_file and not (re.match(r"[\w+]+://", text) and _is_sound(text) and text.count("@") <= 1):
+        raise ValueError(f"expected postgresql://USER:PASSWORD@HOST/NAME or the like. {_ESCAPE_PASSWORD}")
+    return url
+
+
+def _without_credentials(url: SecretStr) -> str:
+    parts = urlsplit(url.get_secret_value())
+    return f"{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 class SchemaRegistry(Section):
@@ -145,10 +184,36 @@ class RedisSettings(BrokerSettings):
 
     @property
     def location(self) -> str:
-        parts = urlsplit(self.url.get_secret_value())
-        return f"{parts.netloc.rpartition('@')[2]}{parts.path} {' '.join(sorted(self.streams))}"
+        return f"{_without_credentials(self.url)} {' '.join(sorted(self.streams))}"
+
+
+class SqlSettings(SourceSettings):
+    """Reads all rows of a query, then those that are added or changed."""
+
+    repeats_pairs = True
+
+    type: Literal["sql"]
+    url: Annotated[SecretStr, AfterValidator(_database_url)]
+    """SQLAlchemy's, such as postgresql+psycopg://USER:PASSWORD@HOST/NAME or sqlite:///sales.db."""
+    query: Annotated[str, Field(pattern=r"[^\s;]")]
+    """One SELECT, without a limit. Its columns are the records' fields."""
+    cursor: Annotated[str, Field(min_length=1)]
+    """A column of the result that grows as rows are added or changed, such as updated_at."""
+    every: Annotated[PositiveDuration, Field(default="10s")]
+    """How often to ask."""
+    lookback: Annotated[PositiveDuration, Field(default="1h")]
+    """How long after a later cursor was read a row may still commit. Make it longer than any transaction."""
+
+    @property
+    def database(self) -> str:
+        return _without_credentials(self.url)
+
+    @property
+    def location(self) -> str:
+        return f"{self.database} {self.query}"
 
 
 AnySource = Annotated[
-    HttpSettings | FileSettings | StdinSettings | KafkaSettings | RedisSettings, Field(discriminator="type")
+    HttpSettings | FileSettings | StdinSettings | KafkaSettings | RedisSettings | SqlSettings,
+    Field(discriminator="type"),
 ]

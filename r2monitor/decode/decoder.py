@@ -29,6 +29,7 @@ from r2monitor.decode.transform import transformed
 from r2monitor.decode.values import BAD_NUMBER, WRITTEN_NAN
 
 _LAST_TIME = FOREVER - 3650 * DAY  # leaves room to add a window's length
+_ONCE = "once"  # a column that is 1 for records that count once per id, whatever their model's settings
 _ROUNDED = "a spreadsheet has rounded it, so it cannot be joined; export the ids again, formatted as text"
 
 
@@ -42,6 +43,8 @@ def needs_join(records: Batch, settings: Mapping[str | None, ModelSettings]) -> 
     dedupes = [settings.get(name, settings[None]).join.dedupe_pairs for name in records.model.values]
     if records.id is not None and any(dedupes):
         needed |= records.model.where(dedupes) & records.id.is_valid().to_numpy(False)
+    if _ONCE in records.columns:
+        needed |= records.columns[_ONCE] == 1
     return needed
 
 
@@ -55,7 +58,8 @@ class Decoder:
         self._extra = list(
             {path: 0 for settings in self._settings.values() for path in extra_fields(settings)}
         )
-        self._dedupes = any(settings.join.dedupe_pairs for settings in self._settings.values())
+        asked_to_dedupe = any(settings.join.dedupe_pairs for settings in self._settings.values())
+        self._dedupes, self._repeats_pairs = asked_to_dedupe or source.repeats_pairs, source.repeats_pairs
         numbers = tuple(filter(None, (fields.prediction, fields.label, fields.weight)))
         texts = tuple(dict.fromkeys(filter(None, (fields.model, *fields.id, *self._extra))))
         pairs_need_no_id = fields.prediction and fields.label and not self._dedupes
@@ -71,7 +75,7 @@ class Decoder:
         self.optional |= {fields.weight: "so the scores are unweighted"} if fields.weight else {}
         if fields.time and fields.time != Fields().time:
             self.optional[fields.time] = "so no record has a time of its own"
-        if self._dedupes:
+        if asked_to_dedupe:
             self.optional |= dict.fromkeys(without_row(fields.id), "so dedupe_pairs does nothing")
 
     def decode(
@@ -131,6 +135,8 @@ class Decoder:
             id=ids,
             **field_columns({path: columns.texts[path] for path in self._extra if path in columns.texts}),
         )
+        if self._repeats_pairs and ids is not None:
+            records = records.with_columns(**{_ONCE: ids.is_valid().to_numpy(False).astype(float)})
         self._reject_long_fields(columns, records.model)
         # Transforms apply after the join, but only here can a failure be traced to its record.
         if (trial := transformed(records, self._settings)) is not records:

@@ -16,7 +16,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from r2monitor.config.sources import SchemaRegistry
 from r2monitor.decode.payload import Body, Ndjson, Unreadable
-from r2monitor.sources.broker import DownError
+from r2monitor.sources.fetching import DownError
 
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}  # by the first byte: an id or a GUID follows
 _NO_SUCH_SCHEMA = 40403

@@ -27,7 +27,11 @@ def matching(pattern: str) -> list[str]:
 def only_data(paths: Iterable[str], root: str = ".") -> list[str]:
     """Leaves out a table's bookkeeping and its replaced files. The names within `root` are not judged."""
     tables, skip = DeltaTables(), 0 if root == "." else len(root)
-    return [path for path in paths if not _NOT_DATA.search(path[skip:]) and not tables.leave_out(path)]
+    return [path for path in paths if not is_bookkeeping(path[skip:]) and not tables.leave_out(path)]
+
+
+def is_bookkeeping(path: str) -> bool:
+    return bool(_NOT_DATA.search(path))
 
 
 class Glob:
@@ -41,7 +45,7 @@ class Glob:
         self._pattern, self._parts = pattern, _parts(_as_glob(pattern))
 
     def fits(self, path: str) -> bool:
-        return path == self._pattern or _fits(_parts(path), self._parts)
+        return path == self._pattern or names_fit(_parts(path), self._parts)
 
 
 def root_of(pattern: str) -> PurePath:
@@ -63,10 +67,10 @@ def _parts(path: str) -> list[str]:
     return os.path.abspath(path).split(os.sep)
 
 
-def _fits(names: Sequence[str], patterns: Sequence[str]) -> bool:
+def names_fit(names: Sequence[str], patterns: Sequence[str]) -> bool:
     for n, pattern in enumerate(patterns):
         if pattern == "**":
-            return any(_fits(names[rest:], patterns[n + 1 :]) for rest in range(n, len(names) + 1))
+            return any(names_fit(names[rest:], patterns[n + 1 :]) for rest in range(n, len(names) + 1))
         if n == len(names) or not (names[n] == pattern or fnmatchcase(names[n], pattern)):
             return False
     return len(names) == len(patterns)

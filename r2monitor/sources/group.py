@@ -15,7 +15,7 @@ _HUNG_SECONDS = 20.0
 
 class Saved(NamedTuple):
     name: str
-    type: str
+    kind: str
     location: str
     position: Any
 
@@ -77,7 +77,7 @@ class Sources:
 
     def _position(self, name: str) -> Saved:
         settings = self._settings[name]
-        return Saved(name, settings.type, settings.location, self.open[name].position())
+        return Saved(name, settings.kind, settings.location, self.open[name].position())
 
     def state(self) -> list[Saved]:
         return [*map(self._position, self._settings), *self._saved]
@@ -92,17 +92,17 @@ def _assign(
     # Unnamed sources are numbered by their order, so what a source reads identifies it best.
     for same_name, same_location in ((True, True), (False, True), (True, False)):
         for name, settings in wanted.items():
-            wants = (settings.type, same_name, same_location)
-            matches = [s for s in left if (s.type, s.name == name, s.location == settings.location) == wants]
+            wants = (settings.kind, same_name, same_location)
+            matches = [s for s in left if (s.kind, s.name == name, s.location == settings.location) == wants]
             if matches and name not in found:
                 found[name] = matches[0]
                 left.remove(matches[0])
     positions = {name: one.position for name, one in found.items()}
     moved = {name: one for name, one in found.items() if one.location != wanted[name].location}
-    closed = [one.position for one in (*left, *moved.values()) if one.type == "file"]
-    running = [one.position for one in (*kept, *found.values()) if one.type == "file"]
+    closed = [one.position for one in (*left, *moved.values()) if one.kind == "file"]
+    running = [one.position for one in (*kept, *found.values()) if one.kind == "file"]
     for name, settings in wanted.items():
-        if settings.type == "file":
+        if settings.kind == "file":
             same_path = name in found and name not in moved
             positions[name] = inherited(positions.get(name), same_path, closed, [] if same_path else running)
     return positions, left

@@ -16,7 +16,8 @@ from r2monitor.core.batch import NO_TIME
 from r2monitor.core.timebase import FOREVER
 from r2monitor.decode.payload import Body, Envelope
 from r2monitor.decode.presets.message import envelope
-from r2monitor.sources.broker import AHEAD_BYTES, BrokerSource, DownError
+from r2monitor.sources.broker import BrokerSource
+from r2monitor.sources.fetching import AHEAD_BYTES, DownError
 from r2monitor.sources.kafka_admin import Admin
 from r2monitor.sources.kafka_partition import Partition, Position
 from r2monitor.sources.kafka_settings import client_settings

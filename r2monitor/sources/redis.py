@@ -16,7 +16,8 @@ from r2monitor.core.timebase import FOREVER
 from r2monitor.decode.payload import Body, Envelope
 from r2monitor.decode.presets.message import envelope
 from r2monitor.sources.base import READ_BYTES
-from r2monitor.sources.broker import AHEAD_BYTES, BrokerSource, Prefetch
+from r2monitor.sources.broker import BrokerSource, Prefetch
+from r2monitor.sources.fetching import AHEAD_BYTES
 
 _DEFAULTS = {"socket_timeout": 10, "socket_connect_timeout": 3, "socket_read_size": 2**20}
 _FIXED = {"protocol": 2, "decode_responses": False}  # the code below takes replies as raw lists of bytes

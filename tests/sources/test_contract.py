@@ -1,5 +1,6 @@
 """What every source promises, held against the real daemon."""
 
+import json
 import subprocess
 
 import pytest
@@ -11,8 +12,10 @@ from tests.support.metrics import B, ndjson, pairs
 
 pytestmark = pytest.mark.slow
 
-WITH_POSITION = ["http", "file", "kafka", "redis"]
-_BROKER_FIXTURES = {"kafka": "apache", "redis": "redis"}
+WITH_POSITION = ["http", "file", "kafka", "redis", "postgres", "sqlite", "bucket"]
+_BROKER_FIXTURES = {"kafka": "apache", "redis": "redis", "bucket": "bucket"}
+_COLUMNS = "id TEXT, city TEXT, prediction FLOAT, label TEXT"
+_DATABASES = ("postgres", "sqlite")
 
 
 class Feed:
@@ -25,12 +28,21 @@ class Feed:
         if self._broker:
             self._broker.send("in", [])
             source = self._broker.source("in")
-        settings = config(source, defaults={"windows": ["1h"], "segments": ["city"]})
+        self._database = request.getfixturevalue(kind) if kind in _DATABASES else None
+        if self._database:
+            self._database.run(f"CREATE TABLE lines (n {self._database.serial}, {_COLUMNS})")
+            source = self._database.source("SELECT * FROM lines", "n")
+        settings = config(
+            source if kind == "http" else source | {"name": kind},
+            defaults={"windows": ["1h"], "segments": ["city"]},
+        )
         self.daemon = request.getfixturevalue("daemon")(settings, stdin=subprocess.PIPE)
 
     def send(self, lines):
         if self._broker:
             self._broker.send("in", lines.splitlines())
+        elif self._database:
+            self._database.insert("lines", [json.loads(line) for line in lines.splitlines()])
         elif self.kind == "http":
             assert self.daemon.post(lines).status == 200
         elif self.kind == "stdin":
@@ -56,13 +68,16 @@ def test_good_records_count_and_bad_ones_are_accounted_for(kind, request):
     started = len(feed.daemon.log)  # a slow first connection may be logged
     halves = [{"id": 7, "prediction": 3.8, "city": "Oslo"}, {"id": "7", "label": 4}]
     bad = b'{"label": "n/a", "prediction": 1}\n{"label": 1,\n{"label": 1}\n\xff\xfe\n'
+    reasons = ["bad_number", "bad_json", "missing_field", "bad_encoding"]
+    if kind in _DATABASES:  # a table cannot hold a broken line
+        bad, reasons = b"".join(bad.splitlines(keepends=True)[::2]), reasons[::2]
     feed.send(ndjson(pairs(B[:3], city="Oslo")) + bad + ndjson(halves))
-    feed.daemon.wait_for("records_total", 9, source=kind)
+    feed.daemon.wait_for("records_total", 5 + len(reasons), source=kind)
     feed.daemon.wait_for("pairs_total", 4)
     metrics = feed.daemon.wait_for("source_up", 1, source=kind)
     assert (metrics("r2"), metrics("segment_r2", segment="Oslo")) == approx((0.98, 0.98))
     rejected = {reason: n for reason, n in metrics.by("reason", "records_rejected_total").items() if n}
-    assert rejected == {"bad_number": 1, "bad_json": 1, "missing_field": 1, "bad_encoding": 1}
+    assert rejected == dict.fromkeys(reasons, 1)
     assert metrics("source_gaps_total", source=kind) == 0
     assert feed.daemon.stop() == 0
     assert "Traceback" not in feed.daemon.log and "cannot read" not in feed.daemon.log[started:]

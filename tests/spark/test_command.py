@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from r2monitor.apps.spark.client import Client, StoppedError
+from r2monitor.apps.spark.client import Client
 from r2monitor.apps.spark.kafka import kafka_options
 from r2monitor.apps.spark.settings import check_settings
 from r2monitor.apps.spark.summarise import buckets_span
+from r2monitor.client.sender import StoppedError
 from r2monitor.config.load import load_config, parse_config
 from r2monitor.core.errors import UserError
 from r2monitor.core.timebase import MINUTE, SECOND

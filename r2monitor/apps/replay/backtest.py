@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from r2monitor.apps.replay.date_order import DateOrderError
+from r2monitor.apps.replay.kinds import Input
 from r2monitor.apps.replay.reading import Progress, read_files
 from r2monitor.apps.replay.sorter import Sorter
 from r2monitor.config.schema import Config, ModelSettings
@@ -23,7 +24,7 @@ from r2monitor.views.page.recorder import Recorder
 
 def backtest(
     config: Config,
-    files: list[tuple[Path, SourceSettings]],
+    files: list[tuple[Input, SourceSettings]],
     progress: Progress = lambda *_: None,
     with_history: bool = False,
     segment_intervals: bool = False,

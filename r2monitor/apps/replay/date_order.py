@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from r2monitor.apps.replay.inputs import payloads
+from r2monitor.apps.replay.kinds import Input, short_name
 from r2monitor.config.schema import Config
 from r2monitor.config.sources import SourceSettings
 from r2monitor.core.batch import NO_TIME
@@ -14,10 +15,10 @@ from r2monitor.decode.decoder import Decoder
 class DateOrderError(UserError):
     """A file has a date that could be either way round, before any that shows which."""
 
-    def settled(self, config: Config, files: list[tuple[Path, SourceSettings]]) -> tuple[Config, str]:
+    def settled(self, config: Config, files: list[tuple[Input, SourceSettings]]) -> tuple[Config, str]:
         """The config with the one order that the files show, and a note that says so. Else it raises."""
-        shown: dict[int, Path] = {}
-        if all(path.is_file() for path, _ in files):  # a pipe cannot be read again
+        shown: dict[int, Input] = {}
+        if all(path.is_file() for path, _ in files if isinstance(path, Path)):  # a pipe cannot be read again
             for path, source in files:
                 decoder = Decoder(config, source)
                 for payload in payloads(path):
@@ -28,5 +29,7 @@ class DateOrderError(UserError):
             raise self
         [(order, path)] = shown.items()
         name = "day_first" if order > 0 else "month_first"
-        note = f"Dates were read as {name.replace('_', ' ')}, as {path.name} shows them. See date_order."
+        note = (
+            f"Dates were read as {name.replace('_', ' ')}, as {short_name(path)} shows them. See date_order."
+        )
         return config.model_copy(update={"date_order": name}), note

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from r2monitor.apps.replay.date_order import DateOrderError
 from r2monitor.apps.replay.inputs import payloads
+from r2monitor.apps.replay.kinds import Input, size_of
 from r2monitor.apps.replay.sorter import Sorter
 from r2monitor.config.schema import Config
 from r2monitor.config.sources import SourceSettings
@@ -59,13 +59,13 @@ class InputFacts:
 
 def read_files(
     config: Config,
-    files: list[tuple[Path, SourceSettings]],
+    files: list[tuple[Input, SourceSettings]],
     sorter: Sorter,
     engine: Engine,
     now: int,
     progress: Progress,
 ) -> InputFacts:
-    total = sum(path.stat().st_size for path, _ in files if path.is_file())
+    total = sum(size_of(path) for path, _ in files)
     timeless, reading, settings = 0, InputFacts(), config.model_settings()
     intake, tally = engine.intake, engine.tally
     for number, (path, source) in enumerate(files):

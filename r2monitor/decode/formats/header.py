@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,18 +30,24 @@ def cells_of(line: bytes, delimiter: str) -> list[str]:
         return []
 
 
+def possible_headers(head: bytes) -> Iterator[tuple[int, str, list[str]]]:
+    """Each of the first lines under each delimiter: where it ends, the delimiter, and its cells."""
+    end = 0
+    for line in head.splitlines(keepends=True)[:_SEARCH_LINES]:
+        end += len(line)
+        for delimiter in ",;\t|" + " " * (b'" "' in line):  # R puts spaces between quoted names
+            yield end, delimiter, cells_of(line, delimiter)
+
+
 @lru_cache(256)
 def find_layout(head: bytes, wanted: Wanted) -> Layout:
     """The header is the line that names most of the wanted fields, under whichever delimiter."""
     if 20 * head.count(b"\0", 0, 200) > len(head[:200]):  # UTF-16 without its mark, or no text at all
         raise UnreadableError("bad_encoding", "not UTF-8 text; save the file as CSV UTF-8")
-    candidates, end = [], 0
-    for line in head.splitlines(keepends=True)[:_SEARCH_LINES]:
-        end += len(line)
-        for delimiter in ",;\t|" + " " * (b'" "' in line):  # R puts spaces between quoted names
-            names = cells_of(line, delimiter)
-            named = sum(bool(name.strip()) for name in names)
-            candidates.append((len(match_columns(names, wanted)), named, -end, delimiter, names))
+    candidates = [
+        (len(match_columns(names, wanted)), sum(bool(name.strip()) for name in names), -end, delimiter, names)
+        for end, delimiter, names in possible_headers(head)
+    ]
     _, _, back, delimiter, names = max(candidates, default=(0, 0, 0, ",", []))
     names = _with_unnamed(names, head[-back:], delimiter)
     continental = delimiter == ";" or (delimiter != "," and bool(_DOTTED_DATE.search(head)))

@@ -1,0 +1,1 @@
+"""`r2monitor init`: a config to start from, guessed from a sample."""
