@@ -1,5 +1,6 @@
 """Sliding-window R², explained variance and a bias alarm for regression models in production."""
 
+import random
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,18 +12,19 @@ if TYPE_CHECKING:
     from r2monitor.client.client import Client
     from r2monitor.core.errors import UserError
 else:
-    _HOMES = {
-        "Client": "client.client",
-        "Report": "apps.replay.api",
-        "UserError": "core.errors",
-        "backtest": "apps.replay.api",
-    }
 
     def __getattr__(name):
         """Imports on first use, so that a service that only logs never loads NumPy or Arrow."""
-        if name not in _HOMES:
+        if name == "Client":
+            return import_module("r2monitor.client.client").Client
+        if name == "UserError":
+            return import_module("r2monitor.core.errors").UserError
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        state = random.getstate()  # importing rich draws a number, which would change a seeded notebook
+        replay = import_module("r2monitor.apps.replay.api")
+        random.setstate(state)
+        return getattr(replay, name)
 
     def __dir__():
-        return [*globals(), *_HOMES]
+        return [*globals(), *__all__]

@@ -168,11 +168,13 @@ def check(
 @app.command(cls=_Command)
 def init(
     sample: Annotated[str, typer.Argument(help="A file of your records, as `replay` takes it.")],
+    prediction: Prediction = None,
+    label: Label = None,
 ) -> None:
     """Print a config to start from, with the fields that a sample seems to have."""
     from r2monitor.apps.init.command import print_config
 
-    print_config(sample)
+    print_config(sample, {"prediction": prediction, "label": label})
 
 
 app.command(cls=_Command)(spark)

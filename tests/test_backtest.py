@@ -113,6 +113,7 @@ def test_bad_input_is_named(data, settings, message):
 def test_it_changes_nothing_in_the_callers_process(replayed, tmp_path):
     script = f"""
 import gc, logging, os, random, signal, sys, threading, numpy, pyarrow, r2monitor
+import scipy.io  # whose own import sets a variable for OpenMP
 def state():
     return repr([
         gc.get_threshold(), gc.isenabled(), gc.get_freeze_count(), dict(os.environ), numpy.geterr(),

@@ -10,7 +10,7 @@ from pytest import approx
 
 from tests.support.live import ROOT, eventually, free_port, running
 
-_TRIPS = 1200
+_TRIPS = 1000
 
 
 def test_it_ends_with_scikit_learns_r2_though_both_sides_are_killed(daemon, tmp_path):

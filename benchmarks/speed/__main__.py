@@ -1,6 +1,6 @@
 """Measures each path beside its baseline, checks the answers, and prints Markdown tables.
 
-Needs Linux and redis-server. Exits with 1 if a target is missed.
+Needs Linux, redis-server, PostgreSQL and SeaweedFS. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import brokers, files, footprint, http, joins, shapes, soak
+from benchmarks.speed import brokers, client, files, footprint, http, joins, polled, shapes, soak
 from benchmarks.speed.run import Run
 from benchmarks.tables import print_table
 
@@ -21,6 +21,9 @@ PARTS = {
     "http": http.measure,
     "kafka": brokers.kafka,
     "redis": brokers.redis,
+    "sql": polled.sql,
+    "buckets": polled.buckets,
+    "client": client.measure,
     "join": joins.random_ids,
     "presets": joins.presets,
     "series": footprint.many_series,

@@ -16,20 +16,22 @@ from r2monitor.core.errors import UserError
 from r2monitor.core.paths import look_up, parse_path
 from r2monitor.decode.formats.table import found_fields
 from r2monitor.decode.payload import Messages, Ndjson, Payload
-from r2monitor.decode.presets.catalog import PRESETS
+from r2monitor.decode.presets.catalog import PRESETS, ChangeEvent
 from r2monitor.views.words import printable
 
+_HINT = "Name them with --prediction and --label."
 _PAYLOADS = 4  # of a few MiB each
 
 
-def print_config(sample: str) -> None:
+def print_config(sample: str, given: dict[str, str | None]) -> None:
+    """`given` has the paths that the user has named, by role."""
     first = files_for(Config(), [sample], [])[0][0][0]
     if not (start := list(islice(payloads(first), _PAYLOADS))):
         raise UserError(f"{first}: it is empty.")
-    preset, columns, found = _recognised(start)
+    preset, columns, found = _recognised(start, given)
     if not preset and not (found.fields.get("prediction") or found.fields.get("label")):
         names = printable(found_fields([one.path for one in columns]))
-        raise UserError(f"{first}: no column looks like a prediction or a label. {names}")
+        raise UserError(f"{first}: no column looks like a prediction or a label. {names} {_HINT}")
     trial = try_reading(start, found.fields, preset)
     followed = sample != "-" and not isinstance(start[0], Messages)  # only `replay` reads Avro files
     path = split_url(sample).shown if is_url(sample) else sample
@@ -41,16 +43,25 @@ def print_config(sample: str) -> None:
         print("The URL's options were left out of the config, since they may hold a secret.", file=sys.stderr)
 
 
-def _recognised(start: list[Payload]) -> tuple[str | None, list[Column], Guess]:
+def _recognised(start: list[Payload], given: dict[str, str | None]) -> tuple[str | None, list[Column], Guess]:
     """A format needs no fields, unless it only wraps a table's rows."""
-    for name in marked_presets(start[0]):
-        if changes := PRESETS[name].changes:
-            rows = [
-                look_up(one, parse_path(path)) for one in json_records(start[0]) for path in changes.after
-            ]
-            columns = survey(Ndjson(msgspec.json.Encoder().encode_lines(filter(None, rows))))
-            return name, columns, guess(columns)
-        if try_reading(start[:1], {}, name).usable > try_reading(start[:1], {}, None).usable:
-            return name, [], Guess()
     columns = survey(start[0])
-    return None, columns, guess(columns)
+    for name in marked_presets(start[0], [one.path for one in columns]):
+        if changes := PRESETS[name].changes:
+            columns = survey(_changed_rows(start[0], changes))
+            return name, columns, guess(columns, given)
+        reads_more = try_reading(start[:1], {}, name).usable > try_reading(start[:1], {}, None).usable
+        if reads_more and not any(given.values()):
+            return name, [], Guess()
+    return None, columns, guess(columns, given)
+
+
+def _changed_rows(payload: Payload, changes: ChangeEvent) -> Ndjson:
+    """A decimal may come as an object with its scale. All that matters here is that it is a number."""
+    found = (look_up(one, parse_path(path)) for one in json_records(payload) for path in changes.after)
+    rows = [
+        {name: 0 if isinstance(value, dict) and "scale" in value else value for name, value in row.items()}
+        for row in found
+        if isinstance(row, dict)
+    ]
+    return Ndjson(msgspec.json.Encoder().encode_lines(rows))

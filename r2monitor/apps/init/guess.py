@@ -1,13 +1,16 @@
 """Gives a sample's columns their likely roles, by their names and else by their values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import permutations
 
 import numpy as np
 
 from r2monitor.apps.init.survey import Column
+from r2monitor.core.errors import UserError
+from r2monitor.decode.formats.table import found_fields
+from r2monitor.views.words import printable
 
 # For each role, patterns for a name in lower case with _ between its words. Earlier ones are surer.
 _NAMES = {
@@ -29,17 +32,20 @@ class Guess:
     inputs: list[Column] = field(default_factory=list)
 
 
-def guess(columns: list[Column]) -> Guess:
+def guess(columns: list[Column], given: Mapping[str, str | None]) -> Guess:
+    """`given` has the paths that the user has named, by role."""
     found, left = Guess(), list(columns)
 
     def give(role: str, column: Column | None) -> None:
-        if column:
+        if column and role not in found.fields:
             found.fields[role] = column.path
             left[:] = [one for one in left if one is not column]
 
     def numeric() -> list[Column]:
         return [one for one in left if one.numbers is not None]
 
+    for role, path in given.items():
+        give(role, _column_at(path, columns) if path else None)
     dates = [one for one in left if one.is_time and one.numbers is None]
     stamps = [one for one in numeric() if one.is_time and _is_large(one) and _named("time", [one])]
     give("time", _named("time", dates + stamps) or next(iter(dates), None))
@@ -48,7 +54,8 @@ def guess(columns: list[Column]) -> Guess:
     give("prediction", _named("prediction", numeric()))
     give("label", _named("label", numeric()))
     known = {role: one for one in columns for role, path in found.fields.items() if path == one.path}
-    for role, column in _closest_pair(known, numeric()[:_MAX_COMPARED]).items():
+    unnamed = [one for one in numeric() if not _named("prediction", [one])]  # not its bounds, or a rival's
+    for role, column in _closest_pair(known, unnamed[:_MAX_COMPARED]).items():
         found.by_values.add(role)
         give(role, column)
     found.fields |= {one.path: None for one in columns if one.path in _NAMES.keys() - found.fields.keys()}
@@ -59,6 +66,15 @@ def guess(columns: list[Column]) -> Guess:
     ]
     found.inputs = [one for one in rest if _is_category(one) or (one.numbers is not None and not _is_id(one))]
     return found
+
+
+def _column_at(path: str, columns: list[Column]) -> Column:
+    by_path = {one.path: one for one in columns}
+    if path not in by_path:
+        raise UserError(printable(f"The sample has no field {path!r}. {found_fields(list(by_path))}"))
+    if by_path[path].numbers is None:
+        raise UserError(f"The field {path!r} does not hold numbers.")
+    return by_path[path]
 
 
 def _words(column: Column) -> str:

@@ -90,16 +90,20 @@ def _paths_in(payload: Payload) -> list[str]:
         nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
         inner = (path for row in table.select(nested)[:_RECORDS].to_pylist() for path in _leaves(row, "", 0))
         return [*(_step("", name) for name in table.schema.names if name not in nested), *inner]
-    return [
-        path for record in json_records(payload) for row in _rows_of(record) for path in _leaves(row, "", 0)
-    ]
+    records = json_records(payload)
+    rows = _rows_of(records[0]) if len(records) == 1 else records
+    return [path for row in rows for path in _leaves(row, "", 0)]
 
 
-def _rows_of(record: Any) -> list[Any]:
-    """One object may hold a whole table, as pandas writes it. Then its columns are the fields."""
-    if isinstance(record, dict) and isinstance(record.get("columns"), list) and "data" in record:
-        return [dict.fromkeys(map(str, record["columns"]))]
-    return [record]
+def _rows_of(table: Any) -> list[Any]:
+    """A file of one object may hold a whole table, as pandas and many APIs write it."""
+    parts = list(table.values()) if isinstance(table, dict) else []
+    lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    if parts and isinstance(table.get("columns"), list):
+        return [dict.fromkeys(map(str, table["columns"]))]
+    if parts and all(isinstance(part, dict) for part in parts):  # by column, or by row
+        return [dict.fromkeys(table)] if all(map(_is_word, table)) else parts[:_RECORDS]
+    return lists[0][:_RECORDS] if len(lists) == 1 else [table]
 
 
 def _is_word(cell: str) -> bool:

@@ -37,8 +37,8 @@ def config_lines(
     path: str | None, preset: str | None, columns: list[Column], found: Guess, trial: Trial
 ) -> Iterator[str]:
     counts = f"{trial.pairs:,} pairs, {trial.predictions:,} lone predictions and {trial.labels:,} lone labels"
-    yield from _comment(f"Guessed from a sample, whose start gives {counts}. See each record as it is read:")
-    yield "#   r2monitor check THIS_FILE --sample SAMPLE"
+    yield f"# Guessed from a sample, whose start gives {counts}."
+    yield "# To see how each record is read: r2monitor check THIS_FILE --sample SAMPLE"
     for message, count in trial.rejected.most_common(3):
         yield from _comment(f"It rejects {count:,} as {message}")
     yield "sources:"

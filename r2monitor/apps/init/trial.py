@@ -16,6 +16,7 @@ from r2monitor.decode.checks import EITHER_WAY
 from r2monitor.decode.decoder import Decoder
 from r2monitor.decode.payload import Payload
 from r2monitor.decode.presets.catalog import PRESETS
+from r2monitor.decode.times import AMBIGUOUS_TIME
 
 
 @dataclass
@@ -44,19 +45,20 @@ def try_reading(payloads: list[Payload], fields: dict[str, str | None], preset: 
         trial.repeats = trial.repeats or decoder.repeats(records, columns)
         if memory := getattr(payload, "memory", None):
             trial.date_order = trial.date_order or memory.date_order
+        # Seen here even in a row that was rejected for something else.
+        if columns.own_time is not None and AMBIGUOUS_TIME in columns.own_time:
+            trial.open_settings.add("date_order")
         for problem in columns.problems:
-            if problem.message == EITHER_WAY:
-                trial.open_settings.add("date_order")
-            elif "decimal_mark" in problem.message:
+            if "decimal_mark" in problem.message:
                 trial.open_settings.add("decimal_mark")
-            else:
+            elif problem.message != EITHER_WAY:
                 where = f"{problem.field!r}: " if problem.field else ""
                 trial.rejected[f"{problem.reason}: {where}{problem.message}"] += len(problem.rows)
     return trial
 
 
-def marked_presets(payload: Payload) -> list[str]:
-    """The formats whose marks some record has."""
+def marked_presets(payload: Payload, paths: list[str]) -> list[str]:
+    """The formats whose marks some record has, or whose column is among the paths."""
     records = json_records(payload)
 
     def is_marked(record: Any, path: str, pattern: str) -> bool:
@@ -66,7 +68,8 @@ def marked_presets(payload: Payload) -> list[str]:
     return [
         name
         for name, preset in PRESETS.items()
-        if any(
+        if preset.column in paths
+        or any(
             is_marked(one, path, mark.pattern)
             for mark in preset.marks
             for path in mark.paths
