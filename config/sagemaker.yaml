@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
-# Data capture and ground truth, copied from S3 with `aws s3 sync`.
-# Keep the folders ENDPOINT/VARIANT/yyyy/mm/dd/hh: the endpoint names the model.
+# Data capture and ground truth. To read them where they are, use path: s3://BUCKET/capture/**/*.jsonl.
+# In a copy, keep the folders ENDPOINT/VARIANT/yyyy/mm/dd/hh: the endpoint names the model.
 sources:
   - type: file
     path: sagemaker/**/*.jsonl

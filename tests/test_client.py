@@ -177,7 +177,7 @@ def test_what_cannot_be_sent_is_counted_and_costs_nothing_else(stand, spool, cap
         client.log(n=2)
     client.log(n=3)
     assert stand.numbers() == [1, 2]
-    assert client.counts == (2, 0, {}, {"bad_value": 2, "too_long": 1, "bad_table": 4, "closed": 1})
+    assert client.counts == (2, 0, {}, {"not_json": 2, "too_long": 1, "not_a_table": 4, "closed": 1})
     assert all(f"dropped records as {reason}" in caplog.text for reason in client.counts.dropped)
 
 

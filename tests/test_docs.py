@@ -76,9 +76,10 @@ def test_every_source_setting_is_listed():
     assert listed == {name for kind in kinds for name in kind}
 
 
-@pytest.mark.parametrize("page", ["configuration.md", "operations.md"])
+@pytest.mark.parametrize("page", ["configuration.md", "operations.md", "databases.md", "sources.md"])
 def test_the_configs_shown_are_valid(page, monkeypatch):
     monkeypatch.setenv("R2MONITOR_TOKEN", "secret")
+    monkeypatch.setenv("DATABASE_URL", "sqlite:///sales.db")
     [shown] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert parse_config(shown) != Config()
 
@@ -101,11 +102,12 @@ def test_the_readme_lists_every_page():
 def test_the_quick_start_runs(tmp_path):
     need("curl", "curl")
     section = PAGES[0].read_text().partition("## Quick start")[2].partition("\n## ")[0]
-    _, daemon, shown, replay = re.findall(r"```\w*\n(.*?)```", section, re.S)
+    _, daemon, shown, replay, python = re.findall(r"```\w*\n(.*?)```", section, re.S)
     address = f"127.0.0.1:{free_port()}"
     daemon = daemon.replace("localhost:19722", address).replace(" run ", f" run --listen {address} ")
+    (tmp_path / "lines.py").write_text(python.replace("localhost:19722", address) + "print(client.counts)")
     done = subprocess.run(
-        ["bash", "-ec", f"trap 'kill $!; wait' EXIT\n{daemon}{replay}"],
+        ["bash", "-ec", f"trap 'kill $!; wait' EXIT\n{daemon}{replay}python lines.py"],
         cwd=tmp_path,
         env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"},
         capture_output=True,
@@ -114,7 +116,8 @@ def test_the_quick_start_runs(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert f"\n{shown}" in done.stdout
-    assert "3 pairs" in done.stdout and (tmp_path / "report.html").exists()
+    assert "accepted=2," in done.stdout
+    assert done.stdout.count("3 pairs") >= 2 and (tmp_path / "report.html").exists()
 
 
 def test_the_examples_in_docstrings_run():

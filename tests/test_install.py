@@ -72,6 +72,7 @@ def test_the_demo_runs_from_another_folder(tmp_path, package, states):
         [prefix / "bin/python", "-c", "import r2monitor; print(r2monitor.__file__)"], cwd=elsewhere
     )
     assert origin.decode().startswith(str(prefix))
+    assert os.path.exists(origin.decode().strip().replace("__init__.py", "py.typed"))
 
     def alarms():
         get = Metrics(fetch(f"http://127.0.0.1:{port}/metrics").body.decode())

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from contextlib import closing
 
 import orjson
@@ -52,10 +53,10 @@ def _unused(source):
 
 
 def _idle_poll(kind, source):
-    """The CPU seconds of a poll that finds nothing, right after all was read. Sweeps are paced apart."""
+    """The CPU seconds of a poll that finds nothing, between those that go over everything again."""
     polled = kind(parse_config(orjson.dumps({"sources": source})).sources[0], None)
-    for _ in polled._poll():
-        pass
+    for _ in range(3):  # a short lookback passes meanwhile
+        deque(polled._poll(), 0)
     started = time.process_time()
     for _ in range(_IDLE_POLLS):
         assert not any(piece.payload for piece in polled._poll())
@@ -85,6 +86,8 @@ def sql(run):
             run.rate(f"{name}, joined by id", work.count, by_id, "a bare fetch loop", bare)
             few = source | {"query": f"{_QUERY} WHERE n < {work.count // 10}"}
             _report_idle(run, name, SqlSource, few, source)
+            passed = {"lookback": "1ms"}
+            _report_idle(run, f"{name}, once `lookback` has passed", SqlSource, few | passed, source | passed)
 
 
 def buckets(run):

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from r2monitor.client.counts import Counts
 from r2monitor.client.courier import Courier
-from r2monitor.client.encoding import as_json, rows_of
+from r2monitor.client.encoding import json_pieces, rows_of
 from r2monitor.client.outbox import FullError, Memory, Outbox
 from r2monitor.client.sender import Sender
 from r2monitor.client.spool import Spool
@@ -54,7 +54,8 @@ class Client:
             self._new_outbox = partial(Spool, os.path.abspath(spool), max_bytes or _SPOOL_BYTES)
         self._couriers: dict[int, Courier] = {}  # by process id, since a fork copies no thread
         self._closed = False
-        self._courier()  # now, to send what an earlier process left in the spool
+        if spool is not None:
+            self._courier()  # now, to send what an earlier process left there
         atexit.register(self.close)
 
     def log(self, /, **fields: Any) -> None:
@@ -68,7 +69,7 @@ class Client:
             for row in rows_of(records):
                 self._add({**row}, now)
         except Exception as error:
-            self._courier().tally.drop("bad_table", 1, error)
+            self._courier().tally.drop("not_a_table", 1, error)
 
     def _add(self, record: dict[str, Any], now: int) -> None:
         courier = self._couriers.get(os.getpid()) or self._courier()
@@ -76,7 +77,7 @@ class Client:
             record.setdefault("model", self._model)
         record.setdefault("time", now)
         try:
-            line = (as_json(record) + "\n").encode()
+            line = "".join(json_pieces(record, 0)).encode() + b"\n"
             if self._closed:
                 courier.tally.drop("closed", 1, "they were logged after close()")
             elif len(line) > _MAX_RECORD_BYTES:
@@ -88,7 +89,7 @@ class Client:
         except OSError as error:
             courier.tally.drop("spool_error", 1, error)
         except Exception as error:
-            courier.tally.drop("bad_value", 1, error)
+            courier.tally.drop("not_json", 1, error)
 
     def _courier(self) -> Courier:
         """This process's."""

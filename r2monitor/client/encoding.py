@@ -1,6 +1,6 @@
 """Turns a caller's values into JSON. It knows NumPy's and pandas' by their shape, and imports neither."""
 
-import json
+import json.encoder
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from enum import Enum
@@ -27,7 +27,10 @@ def _plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=_plain).encode
+# What `json.dumps` makes anew for each call, which is a third of its time. It gives the text in pieces.
+json_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _plain, json.encoder.encode_basestring_ascii, None, ":", ",", False, False, True
+)
 
 
 def rows_of(records: Any) -> Iterator[Mapping[str, Any]]:

@@ -39,22 +39,26 @@ class Query:
         if value is None:
             return self._rows(self._all)
         recent = self._cursor >= value if inclusive else self._cursor > value
-        return self._rows(self._all.where(recent | self._cursor.is_(None)))
+        # Apart, since with an OR a database may go through all of the cursor's index.
+        return self._rows(self._all.where(self._cursor.is_(None)), self._all.where(recent))
 
-    def _rows(self, select: sa.Select[Any]) -> Iterator[Rows]:
+    def _rows(self, *selects: sa.Select[Any]) -> Iterator[Rows]:
         """Nothing is ever committed."""
         try:
-            with self._engine.connect() as connection:
-                streaming = connection.execution_options(stream_results=True, max_row_buffer=1)
-                result = streaming.execute(select.order_by(self._cursor))
-                names, count = list(result.keys()), _FIRST_ROWS
-                record, position = _record_type(names), self._position_in(names)
-                while rows := result.fetchmany(count):
-                    data = _ENCODER.encode_lines(list(starmap(record, rows)))
-                    yield Rows(data, _backwards(rows, position))
-                    count = max(1, min(_MOST_ROWS, READ_BYTES * len(rows) // len(data)))
+            with self._engine.connect().execution_options(stream_results=True) as connection:
+                for select in selects:
+                    with connection.execute(select.order_by(self._cursor)) as result:
+                        yield from self._fetched(result)
         except DBAPIError as error:
             raise DownError(" ".join(str(error.orig).split())) from None
+
+    def _fetched(self, result: sa.CursorResult[Any]) -> Iterator[Rows]:
+        names, count = list(result.keys()), _FIRST_ROWS
+        record, position = _record_type(names), self._position_in(names)
+        while rows := result.fetchmany(count):
+            data = _ENCODER.encode_lines(list(starmap(record, rows)))
+            yield Rows(data, _backwards(rows, position))
+            count = max(1, min(_MOST_ROWS, READ_BYTES * len(rows) // len(data)))
 
     def _position_in(self, names: list[str]) -> int:
         if self._cursor.name not in names:
