@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -101,6 +102,7 @@ def run(
     options: dict[str, Any] = {"prediction": prediction, "label": label, "model": model, "time": time}
     options |= {"id": ids, "segments": segments, "distinct_by": distinct_by, "windows": windows}
     run_daemon(lambda reloading: _config(config, reloading, listen=listen, state_dir=state_dir, **options))
+    os._exit(0)  # all is saved and closed; any other way out waits for a bucket's requests, even hung ones
 
 
 @app.command(cls=_Command)

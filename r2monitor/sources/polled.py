@@ -96,7 +96,9 @@ class PolledSource(FetchingSource, Generic[Step]):
         return {_LANE} if (self._more and not self._stalled) or self._queue else set()
 
     def status(self) -> SourceStatus:
-        return SourceStatus(self._reached and not self._problems and not self._stalled)
+        if stalled := self._stalled:  # the thread is in no position to say so
+            self._report({f"no answer for {_STALLED_SECONDS} seconds"})
+        return SourceStatus(self._reached and not self._problems and not stalled)
 
 
 def _weight(piece: Piece[Step]) -> int:

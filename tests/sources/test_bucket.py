@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import threading
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -33,21 +34,22 @@ def parquet(records):
 
 def test_a_listing_of_several_pages_and_objects_that_come_late(bucket, offline, monkeypatch):
     monkeypatch.setattr(news, "_LISTED_PER_SECOND", 0.001)
-    records = rows(seeded(), 1103)
-    bucket.put({f"in/{10 + n // 100}/{n}.json": ndjson([one]) for n, one in enumerate(records[:1100])})
+    records = rows(seeded(), 113)
+    bucket.put({f"in/10/{n}.txt": b"" for n in range(950)})
+    bucket.put({f"in/{10 + n // 10}/{n}.json": ndjson([one]) for n, one in enumerate(records[:110])})
     daemon = offline(config(bucket.source("in/**/*.json"), defaults=_HOUR))
-    settle(daemon, "pairs_total", 1100)
+    settle(daemon, "pairs_total", 110)
     assert any("continuation-token" in path and bucket.name in path for path in bucket.relay.requests)
 
     bucket.relay.requests.clear()
-    bucket.put({"in/20/0.json": ndjson(records[1100:1101]), "in/21/new/0.json": ndjson(records[1101:1102])})
-    settle(daemon, "pairs_total", 1102)
+    bucket.put({"in/20/0.json": ndjson(records[110:111]), "in/21/new/0.json": ndjson(records[111:112])})
+    settle(daemon, "pairs_total", 112)
     assert not any("in%2F10" in path or "continuation" in path for path in bucket.relay.requests)
 
-    bucket.put({"in/10/0-late.json": ndjson(records[1102:])})  # only a whole listing finds this one
+    bucket.put({"in/10/0-late.json": ndjson(records[112:])})  # only a whole listing finds this one
     bucket.relay.requests.clear()
     daemon.restart()
-    assert settle(daemon, "pairs_total", 1103)("r2") == right(records)
+    assert settle(daemon, "pairs_total", 113)("r2") == right(records)
     assert {path for path in bucket.relay.requests if path.endswith(".json")} == {
         f"/{bucket.name}/in/10/0-late.json"
     }
@@ -109,6 +111,16 @@ def test_an_outage_or_one_bad_object_loses_nothing_else(bucket, offline, caplog)
     assert settle(daemon, "pairs_total", 4)("r2") == approx(0.98)
     metrics = settle(daemon, "source_up", 1)
     assert (metrics("records_rejected_total", reason="bad_file"), metrics("source_lag_bytes")) == (1, 0)
+
+
+def test_a_request_that_hangs_does_not_keep_the_daemon_from_stopping(bucket, daemon):
+    asked, release = threading.Event(), threading.Event()
+    bucket.relay.refusal = lambda path: asked.set() or (release.wait(120) and 403)
+    try:
+        running = daemon(config(bucket.source("*")))
+        assert asked.wait(30) and running.stop() == 0
+    finally:
+        release.set()
 
 
 def test_an_object_that_is_removed_before_it_is_read_is_a_gap(bucket, offline):

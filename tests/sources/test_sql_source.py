@@ -218,6 +218,21 @@ def test_an_outage_loses_nothing_and_the_password_is_nowhere(postgres, offline, 
     assert PASSWORD[:6] not in caplog.text and PASSWORD[:6].encode() not in state
 
 
+def test_a_query_that_hangs_is_an_outage_and_holds_up_no_other_source(
+    postgres, sqlite, offline, monkeypatch, caplog
+):
+    monkeypatch.setattr("r2monitor.sources.polled._STALLED_SECONDS", 0.2)
+    for database, rows in (postgres, B[:2]), (sqlite, B[2:]):
+        database.run(_TABLE)
+        database.insert("t", pairs(rows, n=1))
+    with postgres.engine.begin() as locking:
+        locking.execute(sa.text("LOCK TABLE t"))
+        daemon = offline(config(*(one.source("SELECT * FROM t", "n") for one in (postgres, sqlite))))
+        assert settle(daemon, "pairs_total", 2)("source_up", source="sql") == 0
+        assert "no answer for" in caplog.text
+    settle(daemon, "pairs_total", 4)
+
+
 @pytest.mark.parametrize(
     ("query", "cursor", "message"),
     [

@@ -29,6 +29,8 @@ def print_config(sample: str, given: dict[str, str | None]) -> None:
     if not (start := list(islice(payloads(first), _PAYLOADS))):
         raise UserError(f"{first}: it is empty.")
     preset, columns, found = _recognised(start, given)
+    if not preset and not columns:
+        raise UserError(f"{first}: found no record in it, as JSON or under a header.")
     if not preset and not (found.fields.get("prediction") or found.fields.get("label")):
         names = printable(found_fields([one.path for one in columns]))
         raise UserError(f"{first}: no column looks like a prediction or a label. {names} {_HINT}")
