@@ -36,13 +36,14 @@ def test_a_listing_of_several_pages_and_objects_that_come_late(bucket, offline, 
     monkeypatch.setattr(news, "_LISTED_PER_SECOND", 0.001)
     records = rows(seeded(), 113)
     bucket.put({f"in/10/{n}.txt": b"" for n in range(950)})
-    bucket.put({f"in/{10 + n // 10}/{n}.json": ndjson([one]) for n, one in enumerate(records[:110])})
+    for hour in range(11):  # one after the other, so that the first is the oldest
+        bucket.put({f"in/{10 + hour}/{n}.json": ndjson([records[10 * hour + n]]) for n in range(10)})
     daemon = offline(config(bucket.source("in/**/*.json"), defaults=_HOUR))
     settle(daemon, "pairs_total", 110)
     assert any("continuation-token" in path and bucket.name in path for path in bucket.relay.requests)
 
     bucket.relay.requests.clear()
-    bucket.put({"in/20/0.json": ndjson(records[110:111]), "in/21/new/0.json": ndjson(records[111:112])})
+    bucket.put({"in/20/more.json": ndjson(records[110:111]), "in/21/new/0.json": ndjson(records[111:112])})
     settle(daemon, "pairs_total", 112)
     assert not any("in%2F10" in path or "continuation" in path for path in bucket.relay.requests)
 

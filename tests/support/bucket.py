@@ -16,6 +16,22 @@ _KEY, _SECRET = "test-key", "test-secret"
 _PORT_OPTIONS = [
     f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
 ]
+_OPTIONS = {
+    "-dir": ".",
+    "-ip": "127.0.0.1",
+    "-ip.bind": "127.0.0.1",
+    "-master.telemetry": "false",
+    "-master.raftHashicorp": "true",  # with the next, it starts in seconds
+    "-master.electionTimeout": "500ms",
+    "-master.volumeSizeLimitMB": 256,
+    "-volume.max": 1000,
+    "-volume.minFreeSpace": 0,
+    "-filer.localSocket": "filer",
+    "-s3": "true",
+    "-s3.config": "s3.json",
+    "-s3.localSocket": "s3",
+    "-s3.port.iceberg": 0,
+}
 _NUMBERS = count()
 
 
@@ -71,20 +87,8 @@ class Seaweed:
         keys = [{"accessKey": _KEY, "secretKey": _SECRET}]
         user = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "List", "Write"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
-        options = {"-dir": ".", "-ip": "127.0.0.1", "-ip.bind": "127.0.0.1", "-master.telemetry": "false"}
-        options |= {"-s3": "true", "-s3.config": "s3.json", "-s3.port.iceberg": 0, "-volume.max": 1000}
-        options |= {
-            "-master.volumeSizeLimitMB": 256,
-            "-master.raftHashicorp": "true",
-            "-volume.minFreeSpace": 0,
-        }
-        options |= {
-            "-master.electionTimeout": "500ms",
-            "-filer.localSocket": "filer",
-            "-s3.localSocket": "s3",
-        }
         with (folder / "log").open("w") as log:
-            arguments = [f"{name}={value}" for name, value in (options | ports).items()]
+            arguments = [f"{name}={value}" for name, value in (_OPTIONS | ports).items()]
             self._process = subprocess.Popen(
                 [program, "server", *arguments], cwd=folder, stdout=log, stderr=log
             )
