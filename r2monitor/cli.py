@@ -45,6 +45,12 @@ Listen = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Where to serve. [default: 127.0.0.1:19722]")
 ]
 Prediction = Annotated[str | None, _field("prediction", "The field or column that holds the prediction.")]
+Predictions = Annotated[
+    list[str] | None,
+    _field(
+        "prediction", "The field or column that holds the prediction. Repeat it for a column for each model."
+    ),
+]
 Label = Annotated[str | None, _field("label", "The one that holds the true value.")]
 Model = Annotated[str | None, _field("model", "The one that holds the model's name.")]
 Time = Annotated[str | None, _field("time", "The one that holds the time.")]
@@ -52,6 +58,13 @@ Ids = Annotated[list[str] | None, _field("id", "One that joins a prediction to i
 Segments = Annotated[list[str] | None, _field("segment", "One to slice by. Repeatable.")]
 DistinctBy = Annotated[
     list[str] | None, _field("distinct-by", "One that tells apart several predictions for an id. Repeatable.")
+]
+Inputs = Annotated[
+    list[str] | None, _field("input", "One that the model takes, to watch for breaks. Repeatable.")
+]
+Baseline = Annotated[str | None, typer.Option(metavar="MODEL", help="The model to compare the others with.")]
+Quantile = Annotated[
+    float | None, typer.Option(metavar="LEVEL", help="The quantile that is forecast, such as 0.9.")
 ]
 Windows = Annotated[
     list[str] | None,
@@ -86,7 +99,7 @@ def run(
     state_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to keep state. [default: data]")
     ] = None,
-    prediction: Prediction = None,
+    prediction: Predictions = None,
     label: Label = None,
     model: Model = None,
     time: Time = None,
@@ -94,6 +107,9 @@ def run(
     segments: Segments = None,
     distinct_by: DistinctBy = None,
     windows: Windows = None,
+    inputs: Inputs = None,
+    baseline: Baseline = None,
+    quantile: Quantile = None,
 ) -> None:
     """Run the daemon."""
     from r2monitor.apps.daemon.run import run_daemon
@@ -101,6 +117,7 @@ def run(
     _log_to_stderr(logging.INFO)
     options: dict[str, Any] = {"prediction": prediction, "label": label, "model": model, "time": time}
     options |= {"id": ids, "segments": segments, "distinct_by": distinct_by, "windows": windows}
+    options |= {"inputs": inputs, "baseline": baseline, "quantile": quantile}
     run_daemon(lambda reloading: _config(config, reloading, listen=listen, state_dir=state_dir, **options))
     os._exit(0)  # all is saved and closed; any other way out waits for a bucket's requests, even hung ones
 
@@ -125,7 +142,7 @@ def replay(
     html: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Also write a report with charts, as one HTML file.")
     ] = None,
-    prediction: Prediction = None,
+    prediction: Predictions = None,
     label: Label = None,
     model: Model = None,
     time: Time = None,
@@ -133,6 +150,9 @@ def replay(
     segments: Segments = None,
     distinct_by: DistinctBy = None,
     windows: Windows = None,
+    inputs: Inputs = None,
+    baseline: Baseline = None,
+    quantile: Quantile = None,
     sources: SourceNames = None,
 ) -> None:
     """Score history, and list every alarm that would have fired. Touches no daemon's state."""
@@ -140,6 +160,7 @@ def replay(
 
     options: dict[str, Any] = {"prediction": prediction, "label": label, "model": model, "time": time}
     options |= {"id": ids, "segments": segments, "distinct_by": distinct_by, "windows": windows}
+    options |= {"inputs": inputs, "baseline": baseline, "quantile": quantile}
     replay_files(_config(config, **options), files, sources or [], as_json, html)
 
 

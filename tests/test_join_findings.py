@@ -7,7 +7,11 @@ from tests.support.live import replay
 from tests.support.metrics import ndjson
 from tests.support.offline import START
 
-ABOUT_IDS = {"reused_ids": "Ids are reused", "shared_ids": "Ids are shared", "nothing_matches": "Nothing matches"}
+ABOUT_IDS = {
+    "reused_ids": "Ids are reused",
+    "shared_ids": "Ids are shared",
+    "nothing_matches": "Nothing matches",
+}
 
 
 def rounds(make, days=7, size=300):
@@ -35,7 +39,10 @@ def unrelated(day, n, y, rng, other=1e5, both=False):
 
 def naive_rival(day, n, y, rng):
     key, sales = f"{day}-{n}", rng.poisson(0.7, 2).tolist()
-    predictions = {"id": key, "model": "a", "prediction": 0.7}, {"id": key, "model": "b", "prediction": sales[0]}
+    predictions = (
+        {"id": key, "model": "a", "prediction": 0.7},
+        {"id": key, "model": "b", "prediction": sales[0]},
+    )
     return *predictions, {"id": key, "label": sales[1]}
 
 
@@ -76,7 +83,9 @@ def test_replay_names_it_too(tmp_path, case):
 
 def test_a_match_ends_the_finding(offline):
     daemon = offline()
-    daemon.post([{"id": f"a{n}", "prediction": 1} for n in range(3)] + [{"id": f"A{n}", "label": 1} for n in range(3)])
+    daemon.post(
+        [{"id": f"a{n}", "prediction": 1} for n in range(3)] + [{"id": f"A{n}", "label": 1} for n in range(3)]
+    )
     assert daemon.metrics()("finding", finding="nothing_matches") == 3
     daemon.post([{"id": "a1", "label": 1}])
     assert daemon.metrics()("finding", finding="nothing_matches") is None

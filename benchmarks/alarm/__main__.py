@@ -9,6 +9,8 @@ import numpy as np
 
 from benchmarks.alarm import peers, trials
 from benchmarks.alarm import streams as s
+from benchmarks.alarm.baselines import baselines_and_quantiles
+from benchmarks.alarm.inputs import broken_inputs
 from benchmarks.alarm.real_tables import real_residuals
 from benchmarks.tables import print_table
 
@@ -28,6 +30,9 @@ class Run:
         """Trials with the same `streams_of` see the same streams."""
         rng = np.random.default_rng([self._seed, zlib.crc32(str(streams_of).encode())])
         return self._pool.submit(trial, rng, max(1, round(count * self._scale)), *arguments)
+
+    def call(self, trial, *arguments):
+        return self._pool.submit(trial, *arguments)
 
     def get(self, *arguments):
         return self.start(*arguments).result()
@@ -173,14 +178,20 @@ def main():
     parser.add_argument("--seed", type=int, default=20270101, help="the method was tuned on seeds below 10")
     parser.add_argument("--scale", type=float, default=1, help="of the number of streams")
     parser.add_argument("--no-peers", action="store_true", help="they take most of the time")
-    parser.add_argument("--only", choices=["real", "made-up"], help="which kind of residuals")
+    parser.add_argument(
+        "--only", choices=["real", "made-up", "inputs", "baselines"], help="one group of trials"
+    )
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     with ProcessPoolExecutor(options.processes) as pool:
         run = Run(pool, options.seed, options.scale)
-        if options.only != "made-up":
+        if options.only in (None, "inputs"):
+            broken_inputs(run)
+        if options.only in (None, "baselines"):
+            baselines_and_quantiles(run)
+        if options.only in (None, "real"):
             real_residuals(run, not options.no_peers)
-        if options.only != "real":
+        if options.only in (None, "made-up"):
             beside_peers(run, [] if options.no_peers else list(peers.PEERS))
             for part in (other_streams, real_traffic, interval_and_drift):
                 part(run)

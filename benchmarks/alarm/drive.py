@@ -39,7 +39,7 @@ class Bench:
         self._engine = Engine(settings, _NOW, Checkpoint(Path(self._folder.name)))
         self.alarms, self.r2_alarms, self.drifts = defaultdict(list), defaultdict(list), defaultdict(list)
 
-    def pairs(self, stream, seconds, label, prediction, weight=None, segment=None):
+    def pairs(self, stream, seconds, label, prediction, weight=None, segment=None, rival=None):
         fields = {} if segment is None else {"segment": pa.array(segment, pa.string())}
         model = _names(np.broadcast_to(stream, len(label)))
         self._engine.add(
@@ -50,6 +50,7 @@ class Bench:
                 model=model,
                 origin=model.codes,
                 weight=weight,
+                rival=rival,
                 **field_columns(fields),
             ),
             _NOW,

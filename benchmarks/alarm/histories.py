@@ -112,13 +112,19 @@ HELD_OUT = {"births": _births, "wind": _wind, "rain": _rain, "temperature": _tem
 
 
 @cache
-def history(name):
-    """A frame of `seconds`, `prediction` and `label`, in order of time."""
+def trained(name):
+    """The model, and the rows after its training: `seconds`, `label` and its inputs, in order of time."""
     time, label, inputs = (TUNED_ON | HELD_OUT)[name]()
     seconds = (pd.to_datetime(time, utc=True) - pd.Timestamp(0, tz="UTC")) // pd.Timedelta(seconds=1)
     words = {column: "category" for column in inputs if not pd.api.types.is_numeric_dtype(inputs[column])}
     rows = inputs.astype(words).assign(seconds=seconds, label=label.astype(float)).dropna(subset="label")
     rows = rows.sort_values("seconds", kind="stable")
     past, rest = rows[: len(rows) // 4], rows[len(rows) // 4 :]
-    model = HistGradientBoostingRegressor(random_state=0).fit(past[inputs.columns], past.label)
-    return rest[["seconds", "label"]].assign(prediction=model.predict(rest[inputs.columns]))
+    return HistGradientBoostingRegressor(random_state=0).fit(past[inputs.columns], past.label), rest
+
+
+@cache
+def history(name):
+    """Those rows with the model's `prediction`."""
+    model, rows = trained(name)
+    return rows.assign(prediction=model.predict(rows[model.feature_names_in_]))

@@ -61,7 +61,8 @@ SELECT
     SUM(w * de * de) / SUM(w) AS residual_variance,
     SUM(w * dy * df) / SUM(w) AS label_prediction_covariance,
     SUM(w * ABS(e)) / SUM(w) AS mae,
-    SUM(w * ABS(y)) / SUM(w) AS label_abs_mean
+    SUM(w * ABS(y)) / SUM(w) AS label_abs_mean,
+    SUM(CASE WHEN e <= 0 THEN w ELSE 0 END) / SUM(w) AS coverage
 FROM centred
 GROUP BY model, dimension, segment, bucket
 ORDER BY 1, 2, 3, 4

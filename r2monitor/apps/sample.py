@@ -65,6 +65,12 @@ def _accepted(config: Config, records: Batch, row: int) -> str:
         shown["weight"] = records.weight[row]
     for path in extra_fields(settings.get(model, settings[None])) if model else records.fields:
         shown[path] = (path in records.fields and records.fields[path][row].as_py()) or "(missing)"
+    for path in settings.get(model, settings[None]).inputs if kind != "label" else ():
+        numbers, texts = records.input(path)
+        number = math.nan if numbers is None else float(numbers[row])
+        shown[path] = (
+            number if number == number else (texts is not None and texts[row].as_py()) or "(missing)"
+        )
     return f"{kind}: " + " ".join(f"{name}={value}" for name, value in shown.items())
 
 

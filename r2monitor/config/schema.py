@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -25,6 +26,8 @@ from r2monitor.config.values import (
 )
 
 DEFAULT_MODEL = "default"
+PREDICTION = "prediction"  # the input under which a model's own output is watched
+_MOST_INPUTS = 200
 _DEFAULT_MAX_MODELS = 1000
 _DEFAULT_MAX_SERIES = 20_000  # keeps the daemon under 2 GB with the default windows
 S = TypeVar("S", bound=Section)
@@ -74,11 +77,23 @@ class JoinSettings(Section):
     """Count a complete pair once per id."""
 
 
+def _watchable(inputs: tuple[str, ...]) -> tuple[str, ...]:
+    if len(inputs) > _MOST_INPUTS:
+        raise ValueError(f"a model may have {_MOST_INPUTS} inputs; list those that matter most.")
+    return tuple(path for path in inputs if path != PREDICTION)
+
+
 class ModelSettings(Section):
     windows: Windows = _written(["5m", "1h", "24h", "7d", "30d"])
     """Durations, or bare integers for the last N pairs."""
     segments: FieldPaths = ()
     """Fields to slice by, each on its own."""
+    inputs: Annotated[FieldPaths, AfterValidator(_watchable)] = ()
+    """Fields to watch for breaks, and to explain errors by. The prediction is always watched."""
+    baseline: ModelName | None = None
+    """Another model on the same labels, to measure this one's skill against."""
+    quantile: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The predictions are this quantile of the label, not its mean."""
     max_segments: Annotated[int, Field(ge=1, le=10**7)] = 1000
     """Per model and field. Further values share `__other__`."""
     forget_after: PositiveDuration = _written("70d")
@@ -92,6 +107,8 @@ class ModelSettings(Section):
     """And when that error, as a share of the mean absolute label, is surely above this."""
     expect_labels_every: PositiveDuration | None = None
     """After this long without a pair, the stream counts as silent. Null goes by its cadence: 36h or more."""
+    expect_predictions_every: PositiveDuration | None = None
+    """Warn after this long without a prediction."""
     page: bool = True
     """False for a shadow model, whose alerts only inform."""
     bias: BiasSettings = BiasSettings()
@@ -184,7 +201,20 @@ class Config(Section):
     def model_settings(self) -> dict[str | None, ModelSettings]:
         """The full settings of each listed model, and under None those of all others."""
         listed = {name: overridden(self.defaults, own) for name, own in self.models.items()}
-        return {None: self.defaults} | dict(listed.items())
+        settings = {None: self.defaults} | dict(listed.items())
+        # In a table with a column for each model, a later column that is a baseline is a naive forecast.
+        baselines = {one.baseline for one in settings.values()}
+        for fields in (self.fields, *(overridden(self.fields, source.fields) for source in self.sources)):
+            for name in baselines.intersection(fields.predictions[1:]):
+                if name not in self.models or "page" not in self.models[name].model_fields_set:
+                    settings[name] = settings.get(name, self.defaults).model_copy(update={"page": False})
+        return settings
+
+
+def baseline_of(model: str | None, settings: Mapping[str | None, ModelSettings]) -> str | None:
+    """A baseline that is set for all models is not its own."""
+    baseline = settings.get(model, settings[None]).baseline
+    return baseline if model and baseline != model else None
 
 
 class _WithWrittenDefaults(GenerateJsonSchema):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from r2monitor.config.urls import is_url, split_url
-from r2monitor.config.values import FieldPath, FieldPaths, OneOrMore, PositiveDuration, Section
+from r2monitor.config.values import FieldPath, FieldPaths, OneOrMore, PathOrPaths, PositiveDuration, Section
 
 _ESCAPE_PASSWORD = "Percent-encode any / ? # or @ in a password."
 
@@ -18,7 +18,8 @@ ModelName = Annotated[str, Field(min_length=1, max_length=256)]
 class Fields(Section):
     """Where each value is in a record. `a.b` and `a[0]` reach inside."""
 
-    prediction: FieldPath | None = "prediction"
+    prediction: PathOrPaths | None = "prediction"
+    """A list names a column for each model, and each model is called after its column."""
     label: FieldPath | None = "label"
     model: FieldPath | None = "model"
     time: FieldPath | None = "time"
@@ -26,6 +27,14 @@ class Fields(Section):
     """What joins a prediction to its label. A list makes a composite id."""
     weight: FieldPath | None = None
     """Never guessed, because "weight" is often a feature."""
+
+    @property
+    def predictions(self) -> tuple[str, ...]:
+        return (self.prediction,) if isinstance(self.prediction, str) else self.prediction or ()
+
+    @property
+    def first_prediction(self) -> str | None:
+        return next(iter(self.predictions), None)
 
 
 class SourceSettings(Section):

@@ -5,7 +5,15 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    TypeAdapter,
+    WithJsonSchema,
+)
 
 from r2monitor.config.suggest import did_you_mean
 from r2monitor.core.paths import parse_path
@@ -24,6 +32,9 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True
     )
+
+
+WHOLE = "all"  # the window that a replay adds
 
 
 class Window(NamedTuple):
@@ -176,4 +187,19 @@ Windows = Annotated[
     ],
     OneOrMore,
     AfterValidator(_distinct),
+]
+
+
+def _path_or_paths(value: object) -> str | tuple[str, ...]:
+    """A list of one is that path alone."""
+    paths = TypeAdapter(FieldPaths).validate_python(value)
+    if not paths:
+        raise ValueError("name at least one field, or use null.")
+    return str(paths[0]) if len(paths) == 1 else tuple(paths)
+
+
+PathOrPaths = Annotated[
+    str | tuple[str, ...],
+    PlainValidator(_path_or_paths),
+    _schema(_TEXT_SCHEMA, {"type": "array", "items": _TEXT_SCHEMA}),
 ]

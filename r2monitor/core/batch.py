@@ -12,7 +12,8 @@ from r2monitor.core.arrays import Bools, Floats, Ints, is_sorted
 from r2monitor.core.timebase import NEVER
 
 NO_TIME = NEVER
-_FIELD = "field:"
+# Prefixes keep the names of the user's columns from clashing with ours.
+_FIELD, _NUMBER, _TEXT, CODE = "field:", "number:", "text:", "code:"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,20 @@ class Batch:
     @property
     def further(self) -> dict[str, Any]:
         """The columns that mean nothing to the join, which passes them on to the pair."""
-        return {name: column for name, column in self.columns.items() if ":" in name}
+        return {name: column for name, column in self.columns.items() if name.startswith((_FIELD, CODE))}
+
+    @property
+    def inputs(self) -> list[str]:
+        """The paths of the watched inputs that some record has."""
+        return list({name.partition(":")[2]: 0 for name in self.columns if name.startswith((_NUMBER, _TEXT))})
+
+    def input(self, path: str) -> tuple[Floats | None, pa.Array | None]:
+        """Its numbers, and its categories."""
+        return self.columns.get(_NUMBER + path), self.columns.get(_TEXT + path)
+
+    def without_inputs(self) -> "Batch":
+        """Their codes stay."""
+        return self.with_columns(**{kind + path: None for path in self.inputs for kind in (_NUMBER, _TEXT)})
 
     @property
     def predicted(self) -> Ints:
@@ -159,8 +173,11 @@ class Batch:
 
 
 def field_columns(fields: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
-    """Gives the user's fields column names that cannot clash with ours."""
     return {_FIELD + path: column for path, column in fields.items()}
+
+
+def input_columns(path: str, numbers: Floats | None, texts: pa.Array | None) -> dict[str, Column | None]:
+    return {_NUMBER + path: numbers, _TEXT + path: texts}
 
 
 def _from_arrow(column: pa.Array) -> Column:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from r2monitor.core.arrays import Bools, Floats, Ints
 from r2monitor.decode import values as v
+from r2monitor.decode.inputs import InputValues, input_values
 
 EXCERPT_LENGTH = 160
 
@@ -23,10 +24,13 @@ class Wanted(NamedTuple):
     time: str | None
     texts: tuple[str, ...]
     only_to_join: tuple[str, ...] = ()  # texts that a complete pair has no use for
+    inputs: tuple[str, ...] = ()
 
     @property
     def paths(self) -> list[str]:
-        return list(dict.fromkeys([*self.numbers, *([self.time] if self.time else []), *self.texts]))
+        return list(
+            dict.fromkeys([*self.numbers, *([self.time] if self.time else []), *self.texts, *self.inputs])
+        )
 
 
 class Problem(NamedTuple):
@@ -52,6 +56,8 @@ class Columns:
     message: Ints | None = None  # `lines()`, where rows and lines are not one to one
     skipped: dict[str, list[int]] = field(default_factory=dict)  # rows by reason
     constants: dict[str, str] = field(default_factory=dict)  # texts known to have one short value
+    inputs: dict[str, InputValues] = field(default_factory=dict)
+    rivals: dict[str, Floats] = field(default_factory=dict)  # by model, the predictions on the same row
     own_time: Ints | None = None  # `time` once it is read, before missing ones are filled in
     usable: Bools = field(init=False)  # neither rejected nor passed over
     is_record: Bools = field(init=False)
@@ -73,7 +79,10 @@ class Columns:
         if isinstance(time, list) and (time := v.floats(listed := time)) is None:
             time = np.array(listed, float) if {*map(type, listed)} <= {float, NoneType} else v.texts(listed)
         texts = {path: v.texts(raw[path]) for path in wanted.texts if path in raw}
-        return Columns(count, {path: numbers(path) for path in wanted.numbers if path in raw}, time, texts)
+        inputs = {path: input_values(raw[path]) for path in wanted.inputs if path in raw}
+        return Columns(
+            count, {path: numbers(path) for path in wanted.numbers if path in raw}, time, texts, inputs=inputs
+        )
 
     @staticmethod
     def rejected(records: list[bytes], reason: str, message: str) -> "Columns":
@@ -98,6 +107,9 @@ class Columns:
             joined([part.texts for part in parts]),
             lambda row: parts[(n := bisect(starts, row) - 1)].original(row - starts[n]),
         )
+        for path in {path: 0 for part in parts for path in part.inputs}:
+            sides = zip(*(part.inputs.get(path, (None, None)) for part in parts), strict=True)
+            whole.inputs[path] = InputValues._make(v.concat(list(side), counts) for side in sides)
         if lines := [part.message for part in parts if part.message is not None]:
             whole.message = np.concatenate(lines)
         for part, start in zip(parts, starts, strict=False):
@@ -107,6 +119,25 @@ class Columns:
             for reason, skipped in part.skipped.items():
                 whole.skipped.setdefault(reason, []).extend(start + row for row in skipped)
         return whole
+
+    def repeated(self, rows: Ints) -> "Columns":
+        """`rows` lists every row, in order, and usable ones any number of times."""
+
+        def take(column: Any) -> Any:
+            return None if column is None else column.take(rows)
+
+        numbers, texts = (
+            {path: take(one) for path, one in own.items()} for own in (self.numbers, self.texts)
+        )
+        long = Columns(
+            len(rows), numbers, take(self.time), texts, lambda row: self.original(int(rows[row])), self.names
+        )
+        long.inputs = {path: InputValues._make(map(take, one)) for path, one in self.inputs.items()}
+        long.message, long.constants = self.lines()[rows], self.constants
+        long.usable, long.is_record = self.usable[rows], self.is_record[rows]
+        long.problems = [one._replace(rows=rows.searchsorted(one.rows)) for one in self.problems]
+        long.skipped = {reason: rows.searchsorted(own).tolist() for reason, own in self.skipped.items()}
+        return long
 
     def lines(self) -> Ints:
         """The line or message that each row is from."""
@@ -131,7 +162,9 @@ class Columns:
 
     def has(self, path: str, is_time: bool) -> bool:
         """Whether any row has a value there."""
-        values = self.time if is_time else self.numbers.get(path, self.texts.get(path))
+        numbers, texts = self.inputs.get(path, (None, None))
+        as_input = numbers if texts is None else texts
+        values = self.time if is_time else self.numbers.get(path, self.texts.get(path, as_input))
         if isinstance(values, np.ndarray):
             return not np.isnan(values).all()
         return values is not None and values.null_count < self.count

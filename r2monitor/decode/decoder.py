@@ -12,7 +12,7 @@ import pyarrow as pa
 from r2monitor.config.schema import Config, ModelSettings, overridden
 from r2monitor.config.sources import Fields, SourceSettings
 from r2monitor.core.arrays import Bools, Ints, group_by, run_starts
-from r2monitor.core.batch import NO_TIME, Batch, Names, field_columns
+from r2monitor.core.batch import NO_TIME, Batch, Names, field_columns, input_columns
 from r2monitor.core.timebase import DAY, FOREVER
 from r2monitor.decode import checks
 from r2monitor.decode.barrier import guarded
@@ -27,6 +27,7 @@ from r2monitor.decode.repeats import repeats_note
 from r2monitor.decode.times import Inputs
 from r2monitor.decode.transform import transformed
 from r2monitor.decode.values import BAD_NUMBER, WRITTEN_NAN
+from r2monitor.decode.wide import MODEL, one_model_a_row, rivals_of
 
 _LAST_TIME = FOREVER - 3650 * DAY  # leaves room to add a window's length
 _ONCE = "once"  # a column that is 1 for records that count once per id, whatever their model's settings
@@ -52,7 +53,11 @@ class Decoder:
     """It keeps nothing from one payload to the next, so the journal gives the same records again."""
 
     def __init__(self, config: Config, source: SourceSettings) -> None:
-        self.fields = fields = overridden(config.fields, source.fields)
+        fields = overridden(config.fields, source.fields)
+        self._columns_of_models = fields.predictions if fields.predictions[1:] else ()
+        self.fields = fields = (
+            fields.model_copy(update={"model": MODEL}) if self._columns_of_models else fields
+        )
         self._model = source.model
         self._settings = config.model_settings()
         self._extra = list(
@@ -60,18 +65,26 @@ class Decoder:
         )
         asked_to_dedupe = any(settings.join.dedupe_pairs for settings in self._settings.values())
         self._dedupes, self._repeats_pairs = asked_to_dedupe or source.repeats_pairs, source.repeats_pairs
-        numbers = tuple(filter(None, (fields.prediction, fields.label, fields.weight)))
+        numbers = tuple(
+            filter(None, (fields.first_prediction, fields.label, fields.weight, *fields.predictions[1:]))
+        )
+        inputs = tuple({path: 0 for settings in self._settings.values() for path in settings.inputs})
+        self._compares = any(settings.baseline for settings in self._settings.values())
         texts = tuple(dict.fromkeys(filter(None, (fields.model, *fields.id, *self._extra))))
-        pairs_need_no_id = fields.prediction and fields.label and not self._dedupes
+        pairs_need_no_id = fields.first_prediction and fields.label and not (self._dedupes or self._compares)
         only_to_join = (
             set(fields.id) - {*numbers, fields.time, fields.model, *self._extra} if pairs_need_no_id else ()
         )
-        self._wanted = wanted = Wanted(numbers or ("prediction",), fields.time, texts, tuple(only_to_join))
+        self._wanted = wanted = Wanted(
+            numbers or ("prediction",), fields.time, texts, tuple(only_to_join), inputs
+        )
         unfolder = Unfolder(source, fields, wanted, config)
         self._reader = PresetReader(wanted, config, unfolder) if unfolder.needed else Reader(wanted, config)
         self.headers = unfolder.headers  # the HTTP headers that it needs, spelt by `header_name`
         # Fields that a record may lack, each with the end of the warning to give if every record does.
-        self.optional = dict.fromkeys(self._extra, "so it splits nothing")
+        self.optional = dict.fromkeys(inputs, "so that input is always missing")
+        self.optional |= dict.fromkeys(fields.predictions[1:], "so that model has no predictions")
+        self.optional |= dict.fromkeys(self._extra, "so it splits nothing")
         self.optional |= {fields.weight: "so the scores are unweighted"} if fields.weight else {}
         if fields.time and fields.time != Fields().time:
             self.optional[fields.time] = "so no record has a time of its own"
@@ -87,7 +100,11 @@ class Decoder:
         several requests, `senders` gives the number of rows of each.
         """
         check = partial(self._checked, payload, now, default_time, senders)
-        return guarded(payload, self._reader.read, check, senders)
+        return guarded(payload, self._read, check, senders)
+
+    def _read(self, payload: Payload) -> Columns:
+        columns = self._reader.read(payload)
+        return one_model_a_row(columns, self._columns_of_models) if self._columns_of_models else columns
 
     def _checked(
         self, payload: Payload, now: int | Ints, default_time: int | Ints, senders: Senders, columns: Columns
@@ -108,18 +125,23 @@ class Decoder:
         now, default_time = columns.by_row(now), columns.by_row(default_time)
         checks.tidy_names(columns, (fields.model, *self._extra))
         self._await_labels(columns)
-        prediction = checks.number_column(columns, fields.prediction)
+        prediction = checks.number_column(columns, fields.first_prediction)
         label = checks.number_column(columns, fields.label)
         no_prediction, no_label = np.isnan(prediction), np.isnan(label)
         alone = (no_prediction | no_label) & columns.usable
-        ids = self._ids(columns, alone) if self._dedupes or alone.any() else None
-        if alone.any():
-            no_id = np.True_ if ids is None else ids.is_null().to_numpy(False)
-            self._reject_incomplete(columns, no_prediction, no_label, alone & no_id, requests)
-        weight = checks.weight_column(columns, fields.weight)
+        ids = self._ids(columns, alone) if self._dedupes or self._compares or alone.any() else None
         model = checks.model_column(
             columns, fields.model, self._model, no_prediction if alone.any() else None
         )
+        if alone.any():
+            no_id = np.True_ if ids is None else ids.is_null().to_numpy(False)
+            # With inputs to watch, a prediction is of use even if it can never get a label.
+            watched = model.where(
+                [bool(self._settings.get(name, self._settings[None]).inputs) for name in model.values]
+            )
+            stranded = alone & no_id & (no_prediction | ~watched)
+            self._reject_incomplete(columns, no_prediction, no_label, stranded, requests)
+        weight = checks.weight_column(columns, fields.weight)
         # A replay gives no default time: it fills in missing times, sorts over whole files and has no clock.
         live = isinstance(default_time, np.ndarray) or default_time != NO_TIME
         if some_timeless and live and columns.time is not None:
@@ -135,12 +157,16 @@ class Decoder:
             id=ids,
             **field_columns({path: columns.texts[path] for path in self._extra if path in columns.texts}),
         )
+        for name, (numbers, texts) in columns.inputs.items():
+            records = records.with_columns(**input_columns(name, numbers, texts))
+        if self._compares and columns.rivals:
+            records = records.with_columns(rival=rivals_of(records, columns, self._settings))
         if self._repeats_pairs and ids is not None:
             records = records.with_columns(**{_ONCE: ids.is_valid().to_numpy(False).astype(float)})
         self._reject_long_fields(columns, records.model)
         # Transforms apply after the join, but only here can a failure be traced to its record.
         if (trial := transformed(records, self._settings)) is not records:
-            for path, values in ((fields.prediction, trial.prediction), (fields.label, trial.label)):
+            for path, values in ((fields.first_prediction, trial.prediction), (fields.label, trial.label)):
                 columns.reject(
                     values == BAD_NUMBER, "bad_transform", path, "the transform gives no usable number"
                 )
@@ -176,8 +202,8 @@ class Decoder:
         id_fields = " and ".join(map(repr, fields.id)) or "an id"
         no_id = f"missing, and without {id_fields} (see --id) the record cannot be joined."
         cases = (
-            (no_prediction & no_label, fields.prediction, f"missing, and so is '{fields.label}'."),
-            (stranded & no_prediction, fields.prediction, no_id),
+            (no_prediction & no_label, fields.first_prediction, f"missing, and so is '{fields.label}'."),
+            (stranded & no_prediction, fields.first_prediction, no_id),
             (stranded & no_label, fields.label, no_id),
         )
         for rows, path, message in cases:

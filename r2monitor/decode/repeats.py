@@ -35,7 +35,7 @@ def repeats_note(
     written = [json.loads(without_prefix(columns.original(n))) for n in records.origin[rows[:_COMPARED]]]
     names = [name for name in written[0] if any(one.get(name) != written[0][name] for one in written)]
     # Rows that differ only in their time or value are corrections, or were sent twice.
-    names = [name[:40] for name in names if name not in (fields.prediction, fields.time)]
+    names = [name[:40] for name in names if name not in (*fields.predictions, fields.time)]
     names = [name for name in names if not isinstance(written[0].get(name), dict | list)][:5]
     if not names:
         return None

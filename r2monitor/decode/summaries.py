@@ -33,7 +33,7 @@ _SLACK = 1e-4  # for senders that round, or compute in single precision
 class SummaryDecoder:
     def __init__(self, config: Config) -> None:
         self._settings = config.model_settings()
-        numbers = (*_REQUIRED, "weight", "weight_squares")
+        numbers = (*_REQUIRED, "weight", "weight_squares", "coverage")
         self._reader = Reader(Wanted(numbers, "time", ("model", "dimension", "segment")), config)
 
     def decode(self, payload: Payload, now: int) -> tuple[Summaries, Columns]:
@@ -54,6 +54,7 @@ class SummaryDecoder:
         checks.tidy_names(columns, ("model", "segment"))
         model = checks.model_column(columns, "model", None, None)
         checks.reject_long_text(columns, "segment")
+        self._reject_what_moments_lack(columns, model)
         absent = pa.nulls(columns.count, pa.string())
         dimension, segment = (Names.of(columns.texts.get(name, absent)) for name in ("dimension", "segment"))
         unknown = [
@@ -70,12 +71,20 @@ class SummaryDecoder:
         summaries = Summaries(time, model, np.arange(columns.count), dimension, segment, moments)
         return summaries.where(columns.usable)
 
+    def _reject_what_moments_lack(self, columns: Columns, model: Names) -> None:
+        is_quantile = model.where(
+            [bool(self._settings.get(name, self._settings[None]).quantile) for name in model.values]
+        )
+        no_coverage = np.isnan(columns.numbers.get("coverage", np.nan)) & is_quantile
+        columns.reject(no_coverage, "missing_field", "coverage", "missing, though the model has a `quantile`")
+
 
 def as_fields(moments: m.Moments) -> dict[str, Floats]:
     """The numbers that a sender writes for these moments."""
     sums = {"pairs": m.PAIRS, "weight": m.WEIGHT, "weight_squares": m.WEIGHT_SQUARES}
     fields = {name: moments[row] for name, row in (sums | MEANS).items()}
-    return fields | {name: moments[row] / moments[m.WEIGHT] for name, row in PER_WEIGHT.items()}
+    shares = PER_WEIGHT | {"coverage": m.COVERED}
+    return fields | {name: moments[row] / moments[m.WEIGHT] for name, row in shares.items()}
 
 
 def _moments(columns: Columns, values: dict[str, Floats]) -> m.Moments:
@@ -86,7 +95,10 @@ def _moments(columns: Columns, values: dict[str, Floats]) -> m.Moments:
     even = weight * weight / pairs
     impossible = (squares < even * (1 - _SLACK)) | (squares > weight * weight * (1 + _SLACK))
     columns.reject(impossible, "bad_moments", "weight_squares", "not between weight²/pairs and weight²")
+    coverage = np.nan_to_num(checks.number_column(columns, "coverage"))
+    columns.reject((coverage < 0) | (coverage > 1 + _SLACK), "bad_moments", "coverage", "not from 0 to 1")
     moments = np.empty((m.ROWS, columns.count))
+    moments[m.COVERED] = coverage * weight
     moments[m.PAIRS], moments[m.WEIGHT] = pairs, weight
     moments[m.WEIGHT_SQUARES] = np.where(np.isnan(squares), even, squares)
     for name, row in MEANS.items():

@@ -13,6 +13,8 @@ from r2monitor.core.arrays import Ints
 from r2monitor.core.batch import Batch, Summaries
 from r2monitor.core.timebase import NEVER
 from r2monitor.decode.decoder import needs_join
+from r2monitor.decode.transform import transformed
+from r2monitor.engine.inputs.inputs import with_codes
 from r2monitor.engine.intake import Intake, transformed_pairs
 from r2monitor.engine.monitor import Monitor
 from r2monitor.engine.repeats.repeats import Repeats
@@ -85,17 +87,20 @@ class Engine:
             return Added(records.origin)
         if isinstance(records, Summaries):
             return Added(records.origin[self._monitor.add_summaries(records, now)])
-        joining = needs_join(records, self._settings)
+        records, joining = with_codes(records), needs_join(records, self._settings)
         if not joining.any():
-            return Added(self._add_pairs(records, now))
+            self._add_predictions(records, now)
+            return Added(self._add_pairs(self._join.identified(records), now))
         # Rows stand in for origins meanwhile, to put joined and complete pairs back in order of arrival.
-        numbered = records.with_columns(origin=np.arange(len(records)))
+        numbered = records.without_inputs().with_columns(origin=np.arange(len(records)))
+        pairs, is_new = self._join.identified(numbered.where(~joining)), ~np.isnan(records.prediction)
+        # A prediction without an id is only watched.
+        joining &= False if records.id is None else records.id.is_valid().to_numpy(False)
         joined, fates = self._join.add(numbered.where(joining), self._join_time(now))
-        refused = int((fates == Fate.refused).sum())
-        self.tally.reject_joined(
-            "too_many_for_id", refused, f"an id may have {MAX_PREDICTIONS} predictions.", now
-        )
-        pairs = numbered.where(~joining)
+        refused, limit = int((fates == Fate.refused).sum()), f"an id may have {MAX_PREDICTIONS} predictions."
+        self.tally.reject_joined("too_many_for_id", refused, limit, now)
+        is_new[joining] &= fates <= Fate.matched
+        self._add_predictions(records.where(is_new), now)
         if joined and len(pairs):
             pairs = Batch.concat([pairs, joined])
             pairs = pairs.take(np.argsort(pairs.origin, kind="stable"))
@@ -163,14 +168,26 @@ class Engine:
     def _join_time(self, now: int) -> int | None:
         return now if self._replay_start is None else None
 
+    def _add_predictions(self, records: Batch, now: int) -> None:
+        if len(records):
+            self._monitor.add_predictions(self._timed(transformed(records, self._settings)), now)
+
     def _add_pairs(self, pairs: Batch, now: int) -> Ints:
-        pairs = transformed_pairs(pairs, self._settings, self.tally, now)
+        pairs = self._timed(transformed_pairs(pairs.without_inputs(), self._settings, self.tally, now))
         if not len(pairs):
             return pairs.origin
-        if self._replay_start is not None and pairs.time.min() == NEVER:
-            pairs = pairs.with_columns(time=np.maximum(pairs.time, self._replay_start))
         self.on_pairs(pairs)
-        return pairs.origin[self._monitor.add(pairs, now)]
+        late = self._monitor.add(pairs, now)
+        if self._join.compares:
+            on_one_row = pairs.where(~np.isnan(pairs.columns["rival"])) if "rival" in pairs.columns else None
+            for met in filter(None, (on_one_row, self._join.meet_rivals(pairs, self._join_time(now)))):
+                self._monitor.add_rivals(met, now)
+        return pairs.origin[late]
+
+    def _timed(self, records: Batch) -> Batch:
+        if self._replay_start is not None and records.time.min(initial=0) == NEVER:
+            return records.with_columns(time=np.maximum(records.time, self._replay_start))
+        return records
 
 
 def _with_join(models: list[ModelView], counts: dict[str | None, Counts]) -> list[ModelView]:

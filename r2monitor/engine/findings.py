@@ -14,6 +14,7 @@ from r2monitor.engine.snapshot import ModelView, Period, SeriesKey
 from r2monitor.join.accounts import FOREIGN, REUSED
 from r2monitor.join.rows import LABEL, PREDICTION
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
+from r2monitor.store.input_schema import InputEpisode
 
 _UNMATCHED_RUN, _UNMATCHED_AT_FIRST = 20, 3  # records of each side
 _REUSED_SHARE, _FOREIGN_SHARE, _FEWEST_SUSPECTS = 0.2, 0.4, 10
@@ -32,17 +33,22 @@ class Kind(Enum):
     low_r2 = "Low R²", Level.CRITICAL  # the error ratio, or 0 where the usual is not known
     bias = "Bias alarm", Level.CRITICAL  # the bias
     worse = "Got worse", Level.CRITICAL  # which page of its episode this is
+    broken_input = "Broken input", Level.CRITICAL  # 1, with the input as its step
     modest_bias = "Bias alarm", Level.WARNING  # the bias
     shared_ids = "Ids are shared", Level.WARNING  # the share of its labels that seem another model's
     reused_ids = "Ids are reused", Level.WARNING  # the share of its predictions that are ignored
     nothing_matches = "Nothing matches", Level.WARNING  # the labels in a row that found no prediction
     errors_grew = "Errors grew", Level.WARNING  # as low_r2
+    odd_input = "Input changed", Level.WARNING  # as broken_input, but the predictions have not moved with it
+    worse_than_baseline = "Worse than its baseline", Level.WARNING  # its loss over the baseline's
+    no_predictions = "No predictions", Level.WARNING  # seconds without one
     worse_than_mean = "Worse than the mean", Level.WARNING  # 1
     no_labels = "No labels", Level.WARNING  # seconds without a pair
     segment_bias = "Segment bias", Level.WARNING  # the number of segments
     late_pairs = "Late pairs", Level.WARNING  # their number so far
     waiting = "Waiting", Level.NOTICE  # 1
     cannot_tell = "Cannot tell yet", Level.NOTICE  # the number of days with pairs
+    inputs_untested = "Inputs untested", Level.NOTICE  # their number
     segments_untested = "Segments untested", Level.OK  # their number
 
     def __init__(self, title: str, level: Level) -> None:
@@ -65,6 +71,9 @@ def present_findings(model: ModelView, now: int) -> list[Finding]:
     found = list(_of_periods(model, [one for one in model.periods if one.end is None], live=True))
     if (quiet := now - (model.last_pair or model.first_seen)) > model.silence:
         found.append(_finding(model, Kind.no_labels, quiet / 1e6))
+    expected = model.settings.expect_predictions_every
+    if expected and (quiet := now - (model.predictions.last or model.first_seen)) > expected:
+        found.append(_finding(model, Kind.no_predictions, quiet / 1e6))
     if model.last_late is not None and now - model.last_late < LATE_SPELL:
         found.append(_finding(model, Kind.late_pairs, model.late_pairs))
     return _worst_first([*found, *_of_ids(model, live=True)])
@@ -73,7 +82,7 @@ def present_findings(model: ModelView, now: int) -> list[Finding]:
 def past_findings(model: ModelView, periods: list[Period], r2_upper: float) -> list[Finding]:
     """What went wrong in a replayed history, given its periods and the most that its R² can be."""
     found = [one for one in _of_periods(model, periods, live=False) if one.kind != Kind.worse_than_mean]
-    found += [_finding(model, Kind.worse_than_mean, 1)] * (r2_upper < 0)
+    found += [_finding(model, Kind.worse_than_mean, 1)] * (r2_upper < 0 and not model.settings.quantile)
     return _worst_first([*found, *_of_ids(model, live=False)])
 
 
@@ -86,6 +95,10 @@ def low_throughout(model: ModelView, periods: list[Period], r2: float, r2_upper:
         start=model.clock, began=model.oldest, pages=(model.clock,), reason="min_r2", value=r2, against=least
     )
     return [Period(SeriesKey(model.name), episode, None)]
+
+
+def _peak(period: Period) -> float:
+    return 0 if isinstance(period.episode, InputEpisode) else period.episode.peak
 
 
 def _worst_first(found: list[Finding]) -> list[Finding]:
@@ -116,9 +129,23 @@ def _of_ids(model: ModelView, live: bool) -> Iterator[Finding]:
             yield _finding(model, kind, share)
 
 
+def _of_inputs(model: ModelView, periods: list[Period]) -> Iterator[Finding]:
+    by_input: dict[str, list[Period]] = {}
+    for one in periods:
+        if isinstance(one.episode, InputEpisode):
+            by_input.setdefault(one.episode.input, []).append(one)
+    for name, own in by_input.items():
+        yield _finding(model, Kind.broken_input if own[0].episode.pages else Kind.odd_input, 1, own, name)
+    made = model.predictions
+    if untested := [
+        name for name in model.settings.inputs if made.blocks_to_learn[name] or name in made.absent
+    ]:
+        yield _finding(model, Kind.inputs_untested, len(untested))
+
+
 def _of_periods(model: ModelView, periods: list[Period], live: bool) -> Iterator[Finding]:
     alarms = model.alarms
-    periods = sorted(periods, key=lambda one: (-one.episode.severity, -abs(one.episode.peak)))
+    periods = sorted(periods, key=lambda one: (-one.episode.severity, -abs(_peak(one))))
     own = [one for one in periods if one.key.dimension is None]
     if biased := [one for one in own if isinstance(one.episode, BiasEpisode)]:
         worst = biased[0].episode
@@ -130,13 +157,16 @@ def _of_periods(model: ModelView, periods: list[Period], live: bool) -> Iterator
         one for one in own if isinstance(one.episode, ErrorEpisode) and not (biased and one.episode.from_bias)
     ]
     if grown:
-        size = alarms.error_ratio if live and alarms.error_ratio > 0 else grown[0].episode.peak
+        size = alarms.error_ratio if live and alarms.error_ratio > 0 else _peak(grown[0])
         yield _finding(model, Kind.low_r2 if grown[0].episode.pages else Kind.errors_grew, size, grown)
     for name, found in (("bias", biased), ("r2", grown)) if live else ():
         for number in range(2, len(found[0].episode.pages) + 1 if found else 0):
             yield _finding(model, Kind.worse, number, found, f"{name}-{number}")
-    if alarms.worse_than_mean:
+    if alarms.worse_than_mean and not model.settings.quantile:  # a quantile is not meant to be near the mean
         yield _finding(model, Kind.worse_than_mean, 1)
+    if model.settings.page and model.verdict and model.verdict.upper < 0:
+        yield _finding(model, Kind.worse_than_baseline, 1 - model.verdict.skill)
+    yield from _of_inputs(model, own)
     if segments := [one for one in periods if one.key.dimension is not None]:
         yield _finding(model, Kind.segment_bias, len({one.key for one in segments}), segments)
     if not model.pairs:

@@ -5,7 +5,8 @@ import logging
 import msgspec
 import numpy as np
 
-from r2monitor.config.schema import Config, ModelSettings
+from r2monitor.config.schema import Config, ModelSettings, baseline_of
+from r2monitor.config.values import Window
 from r2monitor.core.arrays import Bools, Floats, Ints, blank_row, grown
 from r2monitor.core.timebase import DAY, FOREVER, HOUR, MINUTE, NEVER, iso
 from r2monitor.store.schema import SavedModel, SavedModels, as_kind, as_table, from_table
@@ -42,6 +43,7 @@ class Models:
         self.numbers: dict[str, int] = {}
         self.table = np.zeros(0, _COUNTERS.dtype)
         self.evicted = 0
+        self.whole: Window | None = None  # a replay's window over all of its history
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -55,6 +57,18 @@ class Models:
         self._memory = np.array([p.memory for p in self.profiles])
         self.interval = np.array([p.bias.block_interval for p in self.profiles])
         self.max_segments = np.array([p.max_segments for p in self.profiles])
+        self.quantile = np.array([p.quantile or np.nan for p in self.profiles])
+        self._settings, extra = settings, (self.whole,) if self.whole else ()
+        self.time_windows = {  # and which profiles have each
+            window: np.array([window in p.windows + extra for p in self.profiles])
+            for profile in self.profiles
+            for window in profile.windows + extra
+            if window.kind == "time"
+        }
+        self.window_sizes = sorted({window.size for window in self.time_windows if window != self.whole})
+        self.longest_kept = np.array(
+            [2 * FOREVER if self.whole else p.longest_window or 0 for p in self.profiles]
+        )
         self.sliced = {
             path: np.array([path in p.segments for p in self.profiles])
             for profile in self.profiles
@@ -104,8 +118,12 @@ class Models:
         return self.profiles[int(self.profile[number])]
 
     def transform_of(self, number: int) -> str:
-        transform = self.settings(number).transform
-        return f"{transform.label} {transform.prediction}"
+        """The settings that change what a model's statistics mean."""
+        transform, quantile = self.settings(number).transform, self.settings(number).quantile
+        return f"{transform.label} {transform.prediction}" + (f" {quantile}" if quantile else "")
+
+    def baseline(self, number: int) -> str | None:
+        return baseline_of(self.known[number].name, self._settings)
 
     def interval_of(self, time: Ints) -> Ints:
         """Numbers times so that two get the same number only if they are in the same block interval."""

@@ -10,10 +10,13 @@ from r2monitor.config.values import Window
 from r2monitor.core.arrays import Bools, Floats, Ints
 from r2monitor.core.batch import Batch, Names, Summaries
 from r2monitor.core.timebase import SECOND
+from r2monitor.engine.comparisons import Comparisons
+from r2monitor.engine.inputs.inputs import Inputs
 from r2monitor.engine.models import Models
 from r2monitor.engine.observe import Observer
 from r2monitor.engine.pending import Pending
 from r2monitor.engine.scorer import Scorer
+from r2monitor.engine.slots import earliest_end
 from r2monitor.engine.snapshot import Event, SeriesKey, Timeline
 from r2monitor.stats import moments as m
 from r2monitor.stats.parts import NO_PARTS
@@ -28,7 +31,9 @@ class Monitor:
     def __init__(self, config: Config, now: int, saved: SavedMonitor | None = None) -> None:
         self._models = Models(config)
         self._scorer = scorer = Scorer(self._models)
-        self._pending = Pending()
+        self._inputs = Inputs(self._models, saved.inputs if saved else None)
+        self._comparisons = Comparisons(self._models, saved.comparisons if saved else None)
+        self._pending, self._predictions, self._rivals = Pending(), Pending(), Pending()
         self._started = now  # a restart is no pause in the stream
         self._looked = 0
         if saved:
@@ -41,7 +46,7 @@ class Monitor:
 
     @property
     def has_pending(self) -> bool:
-        return bool(self._pending)
+        return bool(self._pending or self._predictions or self._rivals)
 
     def configure(self, config: Config, now: int) -> None:
         """Applies a config, and keeps all state that still holds under it."""
@@ -49,6 +54,8 @@ class Monitor:
         models = self._models
         models.configure(config)
         self._scorer.configure(now)
+        self._inputs.configure()
+        self._comparisons.configure()
         # Scores under another transform are in other units.
         stale = [m.name for n, m in models.known.items() if m.transform != models.transform_of(n)]
         for name in stale:
@@ -62,7 +69,7 @@ class Monitor:
         `foreseen` promises that these models' windows end no earlier than these times, so that they may
         skip what would have left them by then.
         """
-        self._scorer.whole, self._scorer.foreseen = whole, foreseen
+        self._models.whole, self._scorer.foreseen = whole, foreseen
 
     def admit(self, name: str, now: int) -> bool:
         """Notes that a record names this model. False if there is no room for another."""
@@ -74,23 +81,40 @@ class Monitor:
         return True
 
     def delete(self, name: str) -> bool:
-        if not self._clear(name):
+        if not self._clear(name, keep_counters=False):
             return False
         self._models.remove(self._models.numbers[name])
         return True
 
     def reset(self, name: str) -> bool:
         """Starts a model's windows and alarms afresh. Its counters go on."""
-        if not self._clear(name):
+        if not self._clear(name, keep_counters=True):
             return False
-        self._scorer.add_model(self._models.numbers[name])
+        self._start(self._models.numbers[name])
         return True
 
-    def _clear(self, name: str) -> bool:
-        if name in self._models.numbers:
+    def _start(self, number: int) -> None:
+        self._scorer.add_model(number)
+        self._inputs.add_model(number)
+
+    def _clear(self, name: str, keep_counters: bool) -> bool:
+        if (number := self._models.numbers.get(name)) is not None:
             self.flush()
-            self._scorer.remove_model(self._models.numbers[name])
-        return name in self._models.numbers
+            self._scorer.remove_model(number)
+            self._inputs.remove_model(number, keep_counters)
+            self._comparisons.forget([number])
+        return number is not None
+
+    def add_predictions(self, records: Batch, now: int) -> None:
+        """Takes each prediction once, when it is first seen, and so before its pair."""
+        self._flush_if_due(now)
+        model = self._numbers(records.model, now)
+        self._inputs.count(model, None, now)
+        self._predictions.add(records, model, now)
+
+    def add_rivals(self, pairs: Batch, now: int) -> None:
+        """Takes pairs that have their baseline's prediction as `rival`, after `add` has had both."""
+        self._rivals.add(pairs, self._numbers(pairs.model, now), now)
 
     def add(self, pairs: Batch, now: int) -> Bools:
         """Takes complete, transformed pairs in order of arrival. Returns which of them were late."""
@@ -107,29 +131,40 @@ class Monitor:
         model, late = self._count(
             summaries.model, summaries.time, summaries.moments[m.PAIRS] * whole_model, now
         )
+        self._inputs.count(model, summaries.moments[m.PAIRS] * whole_model, now)
         self._scorer.add_summaries(summaries, model, self._wall(now))
         self._end_silent(now)
         return late
 
     def _count(self, names: Names, time: Ints, sizes: Floats | None, now: int) -> tuple[Ints, Bools]:
         """Each row's model, and whether it is late."""
-        numbers = np.zeros(len(names.values), np.int64)
-        for code in names.used():
-            numbers[code] = self._number(str(names.values[code]), now)
-        model = numbers.take(names.codes)
+        model = self._numbers(names, now)
         late = time < self._models.by_row(self._scorer.late_before(), model)
         self._models.count(model, time, sizes, late, now)
         return model, late
 
+    def _numbers(self, names: Names, now: int) -> Ints:
+        numbers = np.zeros(len(names.values), np.int64)
+        for code in names.used():
+            numbers[code] = self._number(str(names.values[code]), now)
+        return numbers.take(names.codes)
+
     def _flush_if_due(self, now: int) -> None:
-        if not self._pending.may_wait(now, len(self._scorer.series)):
+        waiting = (one for one in (self._pending, self._predictions, self._rivals) if one)
+        if not all(one.may_wait(now, len(self._scorer.series)) for one in waiting):
             self.flush()
 
     def flush(self) -> None:
-        """Scores the pairs that were waiting for a larger batch."""
+        """Scores what was waiting for a larger batch."""
+        if self._predictions:
+            self._inputs.add_predictions(*self._predictions.take(), self._wall(self._predictions.latest))
         if self._pending:
-            self._scorer.add_pairs(*self._pending.take(), self._wall(self._pending.latest))
+            pairs, model = self._pending.take()
+            self._scorer.add_pairs(pairs, model, self._wall(self._pending.latest))
+            self._inputs.add_pairs(pairs, model, earliest_end(self._scorer.clocks))
             self._end_silent(self._pending.latest)
+        if self._rivals:
+            self._comparisons.add(*self._rivals.take(), earliest_end(self._scorer.clocks))
 
     def advance(self, now: int) -> None:
         """Does what the passing of wall time alone calls for."""
@@ -157,8 +192,8 @@ class Monitor:
         )
 
     def take_events(self) -> list[Event]:
-        watcher = self._scorer.watcher
-        events, watcher.events = watcher.events, []
+        watcher, inputs = self._scorer.watcher, self._inputs
+        events, watcher.events, inputs.events = inputs.events + watcher.events, [], []
         return events
 
     def has_model(self, name: str) -> bool:
@@ -166,19 +201,19 @@ class Monitor:
 
     def _number(self, name: str, now: int) -> int:
         if name not in self._models.numbers:
-            self._scorer.add_model(self._models.add(name, now))
+            self._start(self._models.add(name, now))
         return self._models.numbers[name]
 
     def _wall(self, now: int) -> int | None:
-        return None if self._scorer.whole else now
+        return None if self._models.whole else now
 
     def _end_silent(self, now: int) -> None:
         clocks, model = self._scorer.clocks, self._scorer.series.table["model"]
         self._scorer.watcher.end_silent(clocks.at(self._wall(now))[model], clocks.patience()[model])
 
     def observe(self, now: int) -> Observer:
-        clocks = self._scorer.clocks.at(self._wall(now))
-        return Observer(self._models, self._scorer, clocks, partial(self.timelines, now=now))
+        parts = self._models, self._scorer, self._inputs, self._comparisons
+        return Observer(*parts, self._wall(now), partial(self.timelines, now=now))
 
     def timelines(self, key: SeriesKey, now: int) -> list[Timeline]:
         """Of its time windows. A replay has only the one over all of its history."""
@@ -188,7 +223,7 @@ class Monitor:
         if (series := scorer.series.find((number, key.dimension, key.segment))) is None:
             return []
         clock = int(scorer.clocks.at(self._wall(now))[number])
-        windows = (scorer.whole,) if scorer.whole else self._models.settings(number).windows
+        windows = (self._models.whole,) if self._models.whole else self._models.settings(number).windows
         return [scorer.windows.timeline(window, series, clock) for window in windows if window.kind == "time"]
 
     def saved(self) -> SavedMonitor:
@@ -200,4 +235,6 @@ class Monitor:
             scorer.series.saved(),
             scorer.windows.saved(),
             scorer.watcher.saved(),
+            self._inputs.saved(),
+            self._comparisons.saved(),
         )

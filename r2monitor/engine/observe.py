@@ -5,8 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from r2monitor.core.arrays import Bools, Ints
+from r2monitor.core.arrays import Bools
 from r2monitor.core.timebase import NEVER
+from r2monitor.engine.comparisons import Comparisons
+from r2monitor.engine.inputs.inputs import Inputs
+from r2monitor.engine.inputs.views import input_periods, input_scores, predictions_view
 from r2monitor.engine.models import Models
 from r2monitor.engine.ranking import Ranking, ranked
 from r2monitor.engine.scorer import Scorer
@@ -18,15 +21,31 @@ from r2monitor.engine.snapshot import (
     Snapshot,
     Timeline,
     WindowScores,
+    Within,
 )
 from r2monitor.stats.bias.alarms import BiasStatus
+from r2monitor.stats.scores import for_quantile
 
 
 class Observer:
     def __init__(
-        self, models: Models, scorer: Scorer, clocks: Ints, timelines: Callable[[SeriesKey], list[Timeline]]
+        self,
+        models: Models,
+        scorer: Scorer,
+        inputs: Inputs,
+        comparisons: Comparisons,
+        now: int | None,
+        timelines: Callable[[SeriesKey], list[Timeline]],
     ) -> None:
-        self._models, self._scorer, self._clocks, self._timelines = models, scorer, clocks, timelines
+        self._models, self._scorer, self._inputs, self._now, self._timelines = (
+            models,
+            scorer,
+            inputs,
+            now,
+            timelines,
+        )
+        self._clocks = clocks = scorer.clocks.at(now)
+        self._skills = comparisons.skills(clocks)
         table = scorer.series.table[: len(scorer.series)]
         alarms, self._patience = scorer.watcher.alarms, scorer.clocks.patience()
         every = np.arange(len(table) if models.known else 0)
@@ -43,6 +62,9 @@ class Observer:
         windows = scorer.windows.scores(
             series, self._models.profile[model], self._clocks[model], ~segment | segment_intervals
         )
+        quantile = self._models.quantile[self._models.profile[model]]
+        for window in windows:
+            window.scores.update(for_quantile(window.scores, quantile[window.rows]))
         alarms = BiasStatus._make(column[series] for column in self._bias)
         return Snapshot(
             keys,
@@ -53,6 +75,8 @@ class Observer:
             _ranking(windows, ~segment, alarms.severity > 0),
             self._timelines,
             self._models.evicted,
+            list(input_scores(self._inputs, self._models, self._now, self._clocks)),
+            _within(keys, windows),
         )
 
     def models(self) -> list[ModelView]:
@@ -122,8 +146,29 @@ class Observer:
                 *(Period(SeriesKey(name), *one) for one in past.episodes),
                 *(Period(SeriesKey(name, *one[:2]), *one[2:]) for one in past.segment_episodes),
                 *firing,
+                *input_periods(self._inputs, number, SeriesKey(name)),
             ],
+            predictions=predictions_view(self._inputs, number),
+            skills=self._skills.get(number, []),
         )
+
+
+def _within(keys: list[SeriesKey], windows: list[WindowScores]) -> list[Within]:
+    numbers: dict[tuple[str, str | None], int] = {}
+    slicing = np.array([numbers.setdefault(key[:2], len(numbers)) for key in keys], np.int64)
+    found = []
+    for window in windows:
+        rss, tss = (
+            np.bincount(slicing[window.rows], np.nan_to_num(window.scores[name]), len(numbers)).tolist()
+            for name in ("rss", "tss")
+        )
+        used = set(slicing[window.rows].tolist())
+        found += [
+            Within(model, dimension, window.name, 1 - rss[n] / tss[n] if tss[n] else np.nan)
+            for (model, dimension), n in numbers.items()
+            if dimension and n in used
+        ]
+    return found
 
 
 def _ranking(windows: list[WindowScores], is_model: Bools, in_alarm: Bools) -> Ranking:

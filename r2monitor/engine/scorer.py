@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 
-from r2monitor.config.values import Window
 from r2monitor.core.arrays import Ints, group_by, group_max, grown, is_sorted, running_max
 from r2monitor.core.batch import Batch, Names, Summaries
 from r2monitor.core.timebase import DAY, FOREVER, NEVER
@@ -25,13 +24,12 @@ class Scorer:
         self._models = models
         self.clocks, self.series, self.windows = Clocks(), SeriesIndex(), Windows()
         self.watcher = Watcher(models, self.series)
-        self.whole: Window | None = None  # a replay's window over all of its history
         self.foreseen: Mapping[str, int] = {}  # in a replay: each model's windows will end no earlier
         self._oldest_segment = np.zeros(0, np.int64)  # by model: no segment's last pair is older
 
     def configure(self, now: int) -> None:
         """Follows a change in the models' settings."""
-        models, extra = self._models, (self.whole,) if self.whole else ()
+        models, extra = self._models, (self._models.whole,) if self._models.whole else ()
         profile = models.profile[self.series.table["model"][: len(self.series)]]
         self.windows.configure([p.windows + extra for p in models.profiles], profile, now)
         self._window_sizes = self.windows.sizes(int(models.interval.min()))
@@ -196,7 +194,7 @@ class Scorer:
         segments = series["active"] & series["segment"]
         old = segments & (series["last_pair"] < cutoff[series["model"]])
         self.watcher.end_silent(np.where(old, FOREVER, NEVER), np.zeros(len(old), np.int64))
-        self._forget(np.flatnonzero(old), keep_scores=self.whole is not None)
+        self._forget(np.flatnonzero(old), keep_scores=self._models.whole is not None)
         left = series[segments & ~old]
         self._oldest_segment[:] = FOREVER
         np.minimum.at(self._oldest_segment, left["model"], left["last_pair"])

@@ -1,23 +1,26 @@
 """What the engine shows at one moment. Views read nothing else of it."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from r2monitor.config.schema import ModelSettings
-from r2monitor.join.accounts import Counts
 from r2monitor.core.arrays import Floats, Ints
 from r2monitor.engine.ranking import Ranking
+from r2monitor.join.accounts import Counts
 from r2monitor.stats.bias.alarms import BiasStatus
 from r2monitor.stats.drift import DriftEvent
-from r2monitor.stats.episode import AlarmEvent, BiasEpisode, ErrorEpisode
+from r2monitor.stats.episode import AlarmEvent, AnyEpisode, BiasEpisode, ErrorEpisode
 from r2monitor.stats.history import History
 from r2monitor.stats.moments import PAIRS, Moments
 from r2monitor.stats.scores import Scores
+
+_FIRST = itemgetter(0)
 
 
 class SeriesKey(NamedTuple):
@@ -39,7 +42,7 @@ class Event(NamedTuple):
 
 class Period(NamedTuple):
     key: SeriesKey
-    episode: BiasEpisode | ErrorEpisode
+    episode: AnyEpisode
     end: int | None  # None while firing
     ended_by: Literal["recovery", "silence"] | None = None
 
@@ -95,6 +98,58 @@ class AlarmView(NamedTuple):
     segments_not_ready: int
 
 
+class ErrorBin(NamedTuple):
+    """The pairs for some of an input's values."""
+
+    value: float | str | None  # the mean of its numbers, or a category; None for those that are not named
+    missing: bool
+    pairs: int
+    residual_mean: float
+    rmse: float
+
+
+@dataclass(frozen=True)
+class InputScores:
+    window: str
+    keys: list[tuple[str, str]]  # model and input, by model
+    scores: Scores  # a row per key; NaN where undefined
+    error_bins: Callable[[int], list[ErrorBin]]  # by row
+
+    def rows_of(self, model: str) -> range:
+        return range(bisect_left(self.keys, model, key=_FIRST), bisect_right(self.keys, model, key=_FIRST))
+
+
+class PredictionsView(NamedTuple):
+    """A model's predictions as they are made, labelled or not."""
+
+    total: int
+    last: int | None  # wall time
+    span: tuple[int, int] | None  # of their own times
+    label_delay: int  # the mean, of late
+    blocks_to_learn: dict[str, int]  # by input, before its alarm can fire
+    absent: list[str]  # inputs that have never had a value
+
+
+class Skill(NamedTuple):
+    """Against a baseline, in one window. NaN marks what is not known."""
+
+    window: str
+    baseline: str
+    pairs: int
+    skill: float
+    lower: float
+    upper: float
+
+
+class Within(NamedTuple):
+    """R² against each segment's own mean."""
+
+    model: str
+    dimension: str
+    window: str
+    r2_within: float
+
+
 @dataclass(frozen=True)
 class ModelView:
     name: str
@@ -112,8 +167,22 @@ class ModelView:
     last_drift: DriftEvent | None
     alarms: AlarmView
     periods: list[Period]  # with its segments': the latest few that have ended, and all that are firing
+    predictions: PredictionsView
+    skills: list[Skill]  # shortest window first; none without a baseline
     join: Counts | None = None
     loose_labels: Counts | None = None  # the join's counts of the labels that name no model
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The times of its pairs, or else of its predictions."""
+        if self.oldest is None or self.clock is None:
+            return self.predictions.span or (0, 0)
+        return self.oldest, self.clock
+
+    @property
+    def verdict(self) -> Skill | None:
+        """The skill that the views tell of: that of the longest window, which has the most evidence."""
+        return self.skills[-1] if self.skills else None
 
 
 @dataclass(frozen=True)
@@ -127,6 +196,8 @@ class Snapshot:
     # Read on demand, and so only for what is drawn. They may be a moment newer than the rest.
     timelines: Callable[[SeriesKey], list[Timeline]]
     evicted_models: int
+    inputs: list[InputScores]  # by time window
+    within: list[Within]
     join: dict[str | None, Counts] = field(default_factory=dict)  # None holds the labels without a model
     join_bytes: int = 0
     join_forgotten: int = 0

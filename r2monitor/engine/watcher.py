@@ -14,7 +14,7 @@ from r2monitor.stats import moments as m
 from r2monitor.stats.alarms import Alarms, Over
 from r2monitor.stats.blocks import Blocks
 from r2monitor.stats.drift import Drift
-from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
+from r2monitor.stats.episode import AnyEpisode, BiasEpisode, ErrorEpisode
 from r2monitor.stats.parts import NO_PARTS, Parts
 from r2monitor.stats.rules import RULES
 from r2monitor.store import schema as s
@@ -109,8 +109,9 @@ class Watcher:
                 self._remember(key, event.episode, event.time)
         self.alarms.events.clear()
 
-    def _remember(self, key: SeriesKey, episode: BiasEpisode | ErrorEpisode, end: int) -> None:
+    def _remember(self, key: SeriesKey, episode: AnyEpisode, end: int) -> None:
         """Segments have a list of their own, so that their many alarms cannot push out the model's."""
+        assert isinstance(episode, BiasEpisode | ErrorEpisode)
         past = self.pasts[self._models.numbers[key.model]]
         if key.dimension is None:
             past.episodes = [*past.episodes[1 - _PAST_EPISODES :], (episode, end)]
@@ -158,6 +159,7 @@ def _rules(settings: ModelSettings) -> Table:
         "sustain": bias.sustain,
         "silence": silence * bias.block_interval,
         "learns_silence": settings.expect_labels_every is None,
+        "quantile": settings.quantile,
         "min_r2": settings.min_r2,
         "max_mae": settings.max_mae,
         "max_wape": settings.max_wape,

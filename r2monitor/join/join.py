@@ -1,6 +1,6 @@
 """Takes batches of lone predictions and labels, and gives back the pairs that they complete."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from r2monitor.join.expiry import END_OF_TIME, Clocks
 from r2monitor.join.keeper import Keeper, release
 from r2monitor.join.keys import by_id, keys_of
 from r2monitor.join.match import Meeting
+from r2monitor.join.rivals import meet_rivals, takes_part
 from r2monitor.join.variants import variants_of
 from r2monitor.store.checkpoint import Checkpoint
 from r2monitor.store.join_schema import SavedJoin
@@ -50,20 +51,29 @@ class Join:
     def configure(self, config: Config) -> None:
         self._settings = config.model_settings()
         self.store.set_limit(config.join_max_size)
+        self.compares = any(one.baseline for one in self._settings.values())
         if self._accounts.configure(self._settings):
             self.keeper.rules_changed()
 
     def add(self, records: Batch, now: int | None) -> Joined:
-        pairs, fates = [], []
-        at_once = min(max(self.store.step_bytes // 128, _FEWEST_AT_ONCE), _AT_ONCE)
-        size = -(-len(records) // -(-len(records) // at_once))  # even pieces
-        for start in range(0, len(records), size):
-            some = records.take(slice(start, start + size)) if size < len(records) else records
+        pairs, fates = [], [np.zeros(0, np.int8)]
+        for some in self._pieces(records):
             made, own = self._add(some, now)
             pairs += made
             fates.append(own)
             self.keeper.keep_within_limits()
         return Joined(Batch.concat(pairs) if pairs else None, np.concatenate(fates))
+
+    def _pieces(self, records: Batch) -> Iterator[Batch]:
+        """Even ones, and small enough for the store to keep within its limits in between."""
+        at_once = min(max(self.store.step_bytes // 128, _FEWEST_AT_ONCE), _AT_ONCE)
+        count = -(-len(records) // at_once)
+        for n in range(count):
+            yield (
+                records.take(slice(n * len(records) // count, (n + 1) * len(records) // count))
+                if count > 1
+                else records
+            )
 
     def _add(self, records: Batch, now: int | None) -> tuple[list[Batch], NDArray[np.int8]]:
         """Most batches take one round. An id needs more if one of its rows runs out between its records."""
@@ -152,7 +162,9 @@ class Join:
         return settled, present
 
     def _as_pairs(self, rows: Table, origin: Ints) -> Batch:
-        return r.as_pairs(rows, Names(self._accounts.of_rows(rows), self._accounts.names), origin)
+        return r.as_pairs(
+            rows, Names(self._accounts.of_rows(rows), self._accounts.names), origin, self.compares
+        )
 
     def take_settled(self) -> Batch | None:
         """The pairs that were held for corrections and have been released, in order of time."""
@@ -161,6 +173,28 @@ class Join:
             return None
         order = np.lexsort((rows["variant"], rows["key"], rows["time"] + rows["later"]))
         return self._as_pairs(r.take(rows, order), np.zeros(len(rows), np.int64))
+
+    def identified(self, pairs: Batch) -> Batch:
+        """Gives complete pairs the columns that `meet_rivals` needs. A key of 0 stands for no id."""
+        if not self.compares or pairs.id is None or not len(pairs):
+            return pairs
+        key, tag = keys_of(pairs.id.fill_null(""))
+        variant = variants_of(pairs.model, pairs.fields, self._settings)
+        return pairs.with_columns(key=key * pairs.id.is_valid().to_numpy(False), tag=tag, variant=variant)
+
+    def meet_rivals(self, pairs: Batch, now: int | None) -> Batch | None:
+        """The pairs that these make comparable, each with its baseline's prediction as `rival`."""
+        if "key" not in pairs.columns:
+            return None
+        has_rival = ~np.isnan(pairs.columns.get("rival", np.nan))  # from its own row
+        pairs = pairs.where((pairs.columns["key"] != 0) & takes_part(pairs.model, self._settings, has_rival))
+        self.clocks.record = int(pairs.time.max(initial=self.clocks.record))
+        met = []
+        for some in self._pieces(pairs):
+            arrived = self.clocks.record if now is None else now
+            met.append(meet_rivals(some, arrived, self.store, self._accounts, self._settings))
+            self.keeper.keep_within_limits()
+        return Batch.concat(found) if (found := [one for one in met if one]) else None
 
     def delete(self, model: str) -> bool:
         return self._accounts.close(model)

@@ -26,6 +26,7 @@ class Fate(IntEnum):
     conflict = 3  # a duplicate with another value, which was ignored
     correction = 4  # a duplicate with another value, which replaced the first
     refused = 5  # its id has too many predictions
+    labelled = 6  # a complete pair, whose label matched the same prediction from before
 
 
 class Meeting:
@@ -46,7 +47,6 @@ class Meeting:
         self._find_pairs()
         self._complete_pairs()
         self.fate[self.kept] = rows["status"][self.kept] != WAITING
-        self.fate[self.completed_by] = Fate.matched
         if not self.kept.all():
             self._judge_repeats()
         self._count()
@@ -145,7 +145,8 @@ class Meeting:
         counted = self._correct_pairs(repeats & self._is_label, again, corrects, has_first, differs)
         self._accounts.count("conflicts", self._account[differs])
         fate = np.where(differs, np.where(corrects | counted, Fate.correction, Fate.conflict), Fate.duplicate)
-        self.fate = np.where(repeats & (self.fate != Fate.matched), fate, self.fate).astype(np.int8)
+        fate[self.completed_by] = Fate.labelled
+        self.fate = np.where(repeats, fate, self.fate).astype(np.int8)
         self.fate[self._refused] = Fate.refused
         self._matched_before = self._matched_at[first] < number
 

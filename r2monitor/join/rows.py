@@ -29,6 +29,7 @@ _OWN = {
     "side": "u1",
     "status": "u1",
 }
+IDENTITY = ("key", "tag", "variant")
 _LONGEST_TEXT = 1024  # bytes; the decoder lets a longer one pass only where its model does not use it
 _SHORT_TEXT = 64
 Columns = tuple[tuple[str, str], ...]
@@ -66,7 +67,7 @@ def of_records(records: Batch) -> Table:
     return rows
 
 
-def as_pairs(rows: Table, model: Names, origin: Ints) -> Batch:
+def as_pairs(rows: Table, model: Names, origin: Ints, identified: bool = False) -> Batch:
     carried = {
         name: _unpadded(rows[name]) if rows.dtype[name].kind == "S" else rows[name].copy()
         for name, _ in carried_by(rows.dtype)
@@ -79,6 +80,7 @@ def as_pairs(rows: Table, model: Names, origin: Ints) -> Batch:
         origin=origin,
         weight=None if np.isnan(rows["weight"]).all() else rows["weight"].copy(),
         predicted=rows["time"].copy(),
+        **{name: rows[name].copy() for name in IDENTITY if identified},
         **carried,
     )
 

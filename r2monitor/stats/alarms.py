@@ -119,13 +119,16 @@ class Alarms:
     def _judge(
         self, owners: Ints, whole: Bools, parts: Parts, blocks: Blocks, gaps: Gaps, over: Over
     ) -> None:
-        days = self.days.add(owners, whole[owners], parts.series, parts.time, parts.moments[FROM_MOMENTS])
+        watched, watched_blocks = (
+            m.as_coverage(one.moments, self.rules["quantile"][one.series]) for one in (parts, blocks)
+        )
+        days = self.days.add(owners, whole[owners], parts.series, parts.time, watched[FROM_MOMENTS])
         due = self._due(days, whole, over)
         silences, rules = self._silences(days, gaps), self.rules
         was_paging = {series for series, episode in self.bias.episodes.items() if episode.pages}
         events = [
             event
-            for units in Units(blocks, days, due, silences).pieces()
+            for units in Units(blocks._replace(moments=watched_blocks), days, due, silences).pieces()
             for event in self.bias.judge(units, rules)
         ]
         self.events += events

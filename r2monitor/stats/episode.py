@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from r2monitor.store.input_schema import InputEpisode
+
 _SETTLING_UNITS = 3
 
 
@@ -39,6 +41,7 @@ class BiasEpisode(Episode, kw_only=True, tag="bias"):
     count: float
     total: float
     counted: int  # the time up to which those two go
+    quantile: float | None = None  # if the model forecasts one, its "bias" is this less the coverage
 
     @property
     def bias(self) -> float:
@@ -54,13 +57,14 @@ class ErrorEpisode(Episode, kw_only=True, tag="r2"):
     from_bias: bool = False  # whether a bias accounts for it all
 
 
+AnyEpisode = BiasEpisode | ErrorEpisode | InputEpisode
 Change = Literal["fired", "paged", "cleared", "silent"]
 
 
 class AlarmEvent(msgspec.Struct, frozen=True):
     what: Change
     time: int
-    episode: BiasEpisode | ErrorEpisode  # as it stood then
+    episode: AnyEpisode  # as it stood then
     # For a bias, the evidence: a mean over so many pairs.
     mean: float = 0.0
     pairs: float = 0.0

@@ -20,12 +20,13 @@ Moments = Floats
 LABEL_MEAN, PREDICTION_MEAN, RESIDUAL_MEAN = range(3)
 # Weighted sums of products about the means. The residual has its own: deriving it would subtract.
 LABEL_SQUARES, PREDICTION_SQUARES, RESIDUAL_SQUARES, CO_MOMENT = range(3, 7)
-# Plain sums. Only the alarm needs the last, so windows leave it off.
-WEIGHT, PAIRS, ABS_RESIDUAL, ABS_LABEL, WEIGHT_SQUARES = range(7, 12)
+# Plain sums. COVERED is the weight of the labels at or below their prediction. Only the alarm needs the last,
+# so windows leave it off.
+WEIGHT, PAIRS, ABS_RESIDUAL, ABS_LABEL, COVERED, WEIGHT_SQUARES = range(7, 13)
 FIELDS = (
     *("label_mean", "prediction_mean", "residual_mean"),
     *("label_squares", "prediction_squares", "residual_squares", "co_moment"),
-    *("weight", "pairs", "abs_residual", "abs_label", "weight_squares"),
+    *("weight", "pairs", "abs_residual", "abs_label", "covered", "weight_squares"),
 )
 ROWS = len(FIELDS)
 
@@ -50,6 +51,7 @@ def of_pairs(label: Floats, prediction: Floats, weight: Floats | None, group: In
         result[WEIGHT], result[WEIGHT_SQUARES] = groups.sum(weight), groups.sum(weight * weight)
     result[ABS_RESIDUAL] = groups.sum(_weighted(np.abs(residual), weight))
     result[ABS_LABEL] = groups.sum(_weighted(np.abs(label), weight))
+    result[COVERED] = groups.sum(_weighted((residual <= 0).astype(float), weight))
     for row, products in enumerate(_centre((label, prediction, residual), weight, groups, result)):
         result[LABEL_SQUARES + row] = groups.sum(products)
     return result
@@ -64,6 +66,23 @@ def merge(parts: Moments, group: Ints, size: int) -> Moments:
         products += parts[LABEL_SQUARES + row]
         result[LABEL_SQUARES + row] = groups.sum(products)
     return result
+
+
+def as_coverage(moments: Moments, quantile: Floats) -> Moments:
+    """What the bias alarm watches. `quantile` is by column, and NaN for a model of the mean.
+
+    A quantile's "residual" is its level, less 1 if the label is at or below the prediction. That has a mean
+    of 0 for a sound forecast, and a positive one for a forecast that is too low.
+    """
+    if np.isnan(quantile).all():
+        return moments
+    moments, own = moments.copy(), ~np.isnan(quantile)
+    weight, level = moments[WEIGHT, own], quantile[own]
+    moments[RESIDUAL_MEAN, own] = level - moments[COVERED, own] / weight
+    # A sound forecast's spread, since a short run without a miss would show none.
+    moments[RESIDUAL_SQUARES, own] = moments[LABEL_SQUARES, own] = weight * level * (1 - level)
+    moments[ABS_LABEL, own] = weight
+    return moments
 
 
 def _centre(

@@ -14,6 +14,7 @@ RULES = blank_row(
     sustain=1,
     silence=1,  # the shortest gap between pairs that ends an episode
     learns_silence=False,  # whether the series' own cadence may lengthen that
+    quantile=np.nan,
     min_r2=np.nan,
     max_mae=np.nan,
     max_wape=np.nan,

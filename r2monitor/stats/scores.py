@@ -5,7 +5,7 @@ No formula assumes TSS = RSS + ESS: that holds only on a least-squares fit's own
 
 import numpy as np
 
-from r2monitor.core.arrays import Floats, Ints
+from r2monitor.core.arrays import Bools, Floats, Ints
 from r2monitor.stats import moments as m
 
 Scores = dict[str, Floats]
@@ -47,11 +47,20 @@ def scores(moments: m.Moments, /) -> Scores:
         "prediction_variance": prediction_variance,
         "residual_variance": residual_variance,
         "prediction_residual_covariance": covariance - prediction_variance,
+        "quantile_coverage": moments[m.COVERED] / weight,
         "r2_loss_bias": bias**2 / label_variance,
         "r2_loss_scale": (fit - prediction_sd / label_sd) ** 2,
         "r2_loss_noise": 1 - fit**2,
     }
     return {name: _finite(values) for name, values in result.items()}
+
+
+def for_quantile(scores: Scores, quantile: Floats) -> Scores:
+    """The scores that only a quantile forecast has. `quantile` is NaN for a forecast of the mean."""
+    return {
+        "quantile_coverage": scores["quantile_coverage"] + 0 * quantile,
+        "pinball_loss": scores["mae"] / 2 + (quantile - 0.5) * scores["residual_mean"],
+    }
 
 
 class ScoreSummary:
@@ -72,8 +81,7 @@ def r2_interval(parts: m.Moments, owner: Ints, group: Ints, size: int) -> Scores
         return dict.fromkeys(("r2_lower", "r2_upper"), np.full(size, np.nan))
     count = INTERVAL_GROUPS
     groups = m.merge(parts, owner * count + group, size * count).reshape(len(parts), size, count)
-    pairs = groups[m.PAIRS]
-    usable = ((pairs > 0).sum(axis=1) >= _INTERVAL_MIN_GROUPS) & (pairs.sum(axis=1) >= INTERVAL_MIN_PAIRS)
+    usable = enough_for_interval(groups[m.PAIRS])
     groups = groups[:, usable]
     filled = groups[m.PAIRS] > 0
     # Sample 0 is the whole; sample k leaves out group k - 1.
@@ -83,7 +91,7 @@ def r2_interval(parts: m.Moments, owner: Ints, group: Ints, size: int) -> Scores
     rss = samples[m.RESIDUAL_SQUARES] + samples[m.WEIGHT] * samples[m.RESIDUAL_MEAN] ** 2
     log_loss = np.log(rss / samples[m.LABEL_SQUARES])
     error = np.sqrt((filled.sum(axis=1) - 1) * log_loss[:, 1:].var(axis=1, where=filled))
-    margin = _student_975(groups[m.WEIGHT]) * error
+    margin = student_975(groups[m.WEIGHT]) * error
     whole = samples[:, :, 0]
     rmse_over_mae = np.sqrt(rss[:, 0]) * np.sqrt(whole[m.WEIGHT]) / whole[m.ABS_RESIDUAL]
     margins = np.array([margin * _allowance_for_unseen_errors(rmse_over_mae), -margin])
@@ -94,7 +102,15 @@ def r2_interval(parts: m.Moments, owner: Ints, group: Ints, size: int) -> Scores
     return {"r2_lower": bounds[0], "r2_upper": bounds[1]}
 
 
-def _student_975(weights: Floats) -> Floats:
+def enough_for_interval(pairs: Floats) -> Bools:
+    """For each row of groups."""
+    enough: Bools = ((pairs > 0).sum(axis=1) >= _INTERVAL_MIN_GROUPS) & (
+        pairs.sum(axis=1) >= INTERVAL_MIN_PAIRS
+    )
+    return enough
+
+
+def student_975(weights: Floats) -> Floats:
     """Student's quantile for each row of groups. Unequal groups count as fewer: (Σw)²/Σw²."""
     shares = weights / weights.sum(axis=1, keepdims=True)
     degrees = 1 / (shares**2).sum(axis=1) - 1

@@ -11,6 +11,7 @@ from msgspec import Struct, convert, to_builtins
 from numpy import ndarray as Array  # a row for each model, series or pair, as each class says
 
 from r2monitor.core.arrays import Table
+from r2monitor.store.input_schema import SavedInput, SavedMade, SavedTallies, SavedWatchTable
 from r2monitor.store.join_schema import SavedJoin
 
 FORMAT_VERSION = 2
@@ -80,6 +81,7 @@ class SavedBiasEpisode(SavedEpisode, tag="bias"):
     count: float
     total: float
     counted: int
+    quantile: float | None = None
 
 
 class SavedErrorEpisode(SavedEpisode, tag="r2"):
@@ -259,12 +261,30 @@ class SavedModels(Struct):
     evicted: int = 0
 
 
+class SavedInputs(Struct):
+    made: SavedMade
+    clocks: SavedClocks
+    table: SavedWatchTable
+    watches: list[tuple[int, SavedInput]]
+    totals: SavedTallies
+    counts: SavedTallies
+    usual: SavedTallies
+    errors: SavedTallies
+
+
+class SavedComparisons(Struct):
+    tallies: SavedTallies
+    baselines: list[tuple[int, str]]  # by model: whom its tallies are against
+
+
 class SavedMonitor(Struct):
     models: SavedModels
     clocks: SavedClocks
     series: SavedSeries
     windows: SavedWindows
     watcher: SavedWatcher
+    inputs: SavedInputs | None = None
+    comparisons: SavedComparisons | None = None
 
 
 class SavedTally(Struct):

@@ -33,6 +33,21 @@ _WINDOW = {
     "prediction_variance": "Variance of the prediction.",
     "residual_variance": "Variance of the residual.",
     "prediction_residual_covariance": "Covariance of prediction and residual.",
+    "quantile_coverage": "For a quantile forecast, the share of labels at or below the prediction.",
+    "pinball_loss": "For a quantile forecast, its mean pinball loss.",
+}
+_INPUT = {
+    "input_mean": "The mean of an input's numbers, over all predictions, by their own time.",
+    "input_missing_ratio": "The share of predictions whose input is missing or unusable.",
+    "input_drift": "Jensen-Shannon distance of an input from its usual distribution, 0 to 1.",
+    "input_explained_error": "The share of the residual's variance that an input explains, beyond chance.",
+    "input_error_share": "The same, counting too the values for which errors are larger both ways.",
+}
+_SKILL = {
+    "skill": "1 - RSS over the baseline's RSS, on the labels that both predicted.",
+    "skill_lower": "Lower end of a 95% interval on the skill.",
+    "skill_upper": "Upper end of a 95% interval on the skill.",
+    "skill_pairs": "Labels in the window that both the model and its baseline predicted.",
 }
 _ALARM = {
     "bias_alarm": "1 while the residual mean is surely beyond the tolerance.",
@@ -67,6 +82,13 @@ _ALL = [
         "1 for the model's worst segment. Only for the 20 worst of those in trouble.",
     ),
     Family("segment_error_growth", _SEGMENT, "How many times its earlier MAE a ranked segment surely has."),
+    Family("r2_within", ("model", "dimension", "window"), "1 - RSS over the sum of each segment's own TSS."),
+    *(Family(name, ("model", "baseline", "window"), text) for name, text in _SKILL.items()),
+    *(Family(name, ("model", "input", "window"), text) for name, text in _INPUT.items()),
+    Family("input_alarm", ("model", "input"), "1 while the input looks broken."),
+    Family("input_alarm_ready", ("model", "input"), "0 while the input's usual state is not known."),
+    Family("predictions_total", _MODEL, "Predictions as they are made, labelled or not.", "counter"),
+    Family("last_prediction_timestamp_seconds", _MODEL, "When the latest prediction arrived, in wall time."),
     Family("bias_peak", _MODEL, "The largest bias of the episode under way."),
     Family(
         "r2_alarm",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from r2monitor.config.values import WHOLE
 from r2monitor.engine.findings import low_throughout, past_findings
 from r2monitor.engine.snapshot import Event, ModelView, Period, Snapshot
 from r2monitor.stats.episode import AlarmEvent
@@ -10,8 +11,6 @@ from r2monitor.store.rejects import Reject
 from r2monitor.views.formats import Calendar
 from r2monitor.views.page.recorder import Recorder
 from r2monitor.views.statements import Statement, statements
-
-WHOLE = "all"  # the window that a replay adds
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,15 @@ class Outcome:
     @property
     def pairs(self) -> int:
         return sum(model.pairs for model in self.snapshot.models)
+
+    @property
+    def models(self) -> list[ModelView]:
+        """Those that there is something to say about."""
+        return [
+            one
+            for one in self.snapshot.models
+            if one.pairs or (one.settings.inputs and one.predictions.total)
+        ]
 
     @cached_property
     def periods(self) -> dict[str, list[Period]]:
@@ -44,15 +52,15 @@ class Outcome:
                 )
         for model in self.snapshot.models:
             periods[model.name] += [one for one in model.periods if one.end is None]
-            periods[model.name] += low_throughout(model, periods[model.name], *self._whole_r2[model.name])
+            periods[model.name] += low_throughout(model, periods[model.name], *self.whole_r2[model.name])
         return periods
 
     def statements(self, model: ModelView) -> list[Statement]:
-        found = past_findings(model, self.periods[model.name], self._whole_r2[model.name][1])
+        found = past_findings(model, self.periods[model.name], self.whole_r2[model.name][1])
         return statements(model, found, Calendar(self.has_times), self.snapshot.rank_of)
 
     @cached_property
-    def _whole_r2(self) -> dict[str, tuple[float, float]]:
+    def whole_r2(self) -> dict[str, tuple[float, float]]:
         """Each model's R² over all of the history, and the upper end of its interval."""
         scores = next(window.scores for window in self.snapshot.windows if window.name == WHOLE)
         rows = zip(self.snapshot.models, self.snapshot.rows, strict=True)

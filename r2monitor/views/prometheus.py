@@ -23,6 +23,7 @@ from r2monitor.join.accounts import DELAY_BOUNDS, Counts
 from r2monitor.join.rows import SIDES
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.stats.scores import LOSS_CAUSES
+from r2monitor.store.input_schema import InputEpisode
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.families import (
     FAMILIES,
@@ -32,6 +33,7 @@ from r2monitor.views.families import (
     SEGMENT_SCORES,
     WINDOW_SCORES,
 )
+from r2monitor.views.verdicts import skill_scores
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _RANKED_SEGMENTS = 20
@@ -46,7 +48,10 @@ PlatformCollector(registry=_PROCESS)
 def exposition(view: DaemonView, refused: Mapping[int, int]) -> bytes:
     text = _Text()
     _add_series(text, view.snapshot)
+    _add_inputs(text, view.snapshot)
+    text.add_samples(("r2_within", one[:3], one.r2_within) for one in view.snapshot.within)
     for model in view.snapshot.models:
+        text.add_samples(_prediction_samples(model))
         text.add_samples(_model_samples(model, view.now))
     for name, counts in view.snapshot.join.items():
         text.add_samples(_join_samples(name or "", counts))
@@ -138,6 +143,27 @@ def _add_series(text: _Text, snapshot: Snapshot) -> None:
     text.add_column("segment_error_growth", labels.filter(worst), ranking.growth[worst])
 
 
+def _add_inputs(text: _Text, snapshot: Snapshot) -> None:
+    for window in (one for one in snapshot.inputs if one.keys):
+        labels = _labels(dict(zip(("model", "input"), zip(*window.keys, strict=True), strict=True)))
+        labels = pc.binary_join_element_wise(labels, f'window="{window.window}"', ",")
+        for name, values in window.scores.items():
+            text.add_column(f"input_{name}", labels, values)
+
+
+def _prediction_samples(model: ModelView) -> Iterator[Sample]:
+    made, episodes = model.predictions, (one.episode for one in model.periods if one.end is None)
+    firing = {one.input for one in episodes if isinstance(one, InputEpisode)}
+    yield "predictions_total", (model.name,), made.total
+    yield "last_prediction_timestamp_seconds", (model.name,), _seconds(made.last)
+    for name, blocks in made.blocks_to_learn.items():
+        yield "input_alarm", (model.name, name), name in firing
+        yield "input_alarm_ready", (model.name, name), not blocks and name not in made.absent
+    for skill in model.skills:
+        for name, value in skill_scores(skill).items():
+            yield name, (model.name, skill.baseline, skill.window), value
+
+
 def _seconds(time: int | None) -> float | None:
     return None if time is None else time / SECOND
 
@@ -148,7 +174,7 @@ def _model_samples(model: ModelView, now: int) -> Iterator[Sample]:
         type(one.episode): one.episode for one in model.periods if one.end is None and not one.key.dimension
     }
     bias, errors = firing.get(BiasEpisode), firing.get(ErrorEpisode)
-    yield "bias_peak", own, bias.peak if bias else None
+    yield "bias_peak", own, bias.peak if isinstance(bias, BiasEpisode) else None
     yield "r2_alarm", own, errors is not None
     yield "r2_severity", own, errors.severity if errors else 0
     yield "r2_alarm_ready", own, model.alarms.errors_ready

@@ -7,10 +7,13 @@ from r2monitor.core.timebase import DAY, MINUTE, SECOND
 from r2monitor.engine.findings import Finding, Kind, Level
 from r2monitor.engine.snapshot import ModelView, SeriesKey
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
+from r2monitor.stats.inputs.blocks import BLOCK
+from r2monitor.store.input_schema import InputEpisode
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.formats import Calendar, counted, duration, number, percent
 from r2monitor.views.rejects import rejected_at
-from r2monitor.views.words import bias_and_peak, bias_in_words, episode_in_words
+from r2monitor.views.verdicts import verdict
+from r2monitor.views.words import bias_and_peak, bias_in_words, coverage_in_words, episode_in_words
 
 _RECENT_REJECT = 15 * MINUTE
 _DAYS_NEEDED, _BLOCKS_NEEDED = 16, 23  # about; it depends on how much the days differ
@@ -45,19 +48,30 @@ def _statement(model: ModelView, finding: Finding, calendar: Calendar, rank_of: 
             text = "Its R² is surely below 0: always predicting the mean label would do better."
         case Kind.nothing_matches:
             text = (
-                f"The last {counted(size, 'label')} found no prediction with the same id. Do both sides spell ids "
-                "and models alike, in the same letter case? Or are the labels for predictions that were never sent?"
+                f"The last {counted(size, 'label')} found no prediction with the same id. Do both sides "
+                "spell ids and models alike, in the same letter case? Or are the labels for predictions "
+                "that were never sent?"
             )
         case Kind.reused_ids:
             text = (
-                f"{percent(size)} of its predictions are ignored, because their ids were used before for other "
-                "values. If ids start again, as each day, add the date to fields.id or shorten join.wait."
+                f"{percent(size)} of its predictions are ignored, because their ids were used before for "
+                "other values. If ids start again each day, add the date to fields.id or shorten join.wait."
             )
         case Kind.shared_ids:
             text = (
                 "Its labels name no model, and many seem meant for another model that uses the same ids, so "
                 "its scores cannot be trusted. Name the model in each label, or with `model` in their source."
             )
+        case Kind.no_predictions:
+            expected = duration(model.settings.expect_predictions_every or 0)
+            text = f"No prediction for {duration(size * SECOND)}, though one is expected within {expected}."
+        case Kind.worse_than_baseline:
+            text = verdict(model) or ""
+        case Kind.inputs_untested:
+            text = _untested_inputs(model)
+        case Kind.broken_input | Kind.odd_input:
+            moved = ", and the predictions moved with it" * (finding.kind == Kind.broken_input)
+            text = f"{episode_in_words(finding.periods[0].episode)}{moved}. {_when(finding, calendar)}."
         case Kind.waiting:
             text = "No pair has come yet."
         case Kind.cannot_tell:
@@ -72,7 +86,7 @@ def _statement(model: ModelView, finding: Finding, calendar: Calendar, rank_of: 
             episode = finding.periods[0].episode
             if isinstance(episode, ErrorEpisode) and episode.reason.startswith("max"):
                 title = f"Past {episode.reason}"
-            text = f"{_what(finding, calendar)}. {_when(finding, calendar)}."
+            text = f"{_what(finding, calendar)}. {_when(finding, calendar, model.predictions.label_delay)}."
     return Statement(finding.level, title, text)
 
 
@@ -80,6 +94,8 @@ def _what(finding: Finding, calendar: Calendar) -> str:
     episode = finding.periods[0].episode
     if not isinstance(episode, BiasEpisode):
         return episode_in_words(episode)
+    if episode.quantile:
+        return f"It {coverage_in_words(finding.size, episode.quantile)}"
     what = bias_and_peak(finding.size, episode.peak)
     text = f"It {what}, against a tolerance of {number(episode.tolerance)}"
     if bias_in_words(finding.size) == bias_in_words(episode.bias):
@@ -87,17 +103,33 @@ def _what(finding: Finding, calendar: Calendar) -> str:
     return f"{text}. That is of late: over the whole alarm, it {bias_in_words(episode.bias)}"
 
 
-def _when(finding: Finding, calendar: Calendar) -> str:
+def _when(finding: Finding, calendar: Calendar, label_delay: int = 0) -> str:
     _, episode, end, _ = finding.periods[0]
     # Days cannot date a fault to the minute.
     precision = DAY if episode.start - episode.began >= 2 * DAY else MINUTE
     began, noticed = (calendar.moment(time, precision) for time in (episode.began, episode.start))
+    made = calendar.moment(episode.began - label_delay, DAY if label_delay >= 2 * DAY else precision)
+    if label_delay >= precision and calendar.has_times:
+        began = f"{made} by the predictions' time, and {began} by their labels'"
     text = f"It began about {began}, and was noticed {noticed}"
     if episode.pages[1:]:
         text += f". It paged again {calendar.moment(episode.pages[-1], precision)}"
     if end is not None:
-        text += f". It cleared {calendar.moment(end, precision)}"
+        became_usual = isinstance(episode, InputEpisode) and episode.became_usual
+        text += f". It {'became the usual' if became_usual else 'cleared'} {calendar.moment(end, precision)}"
     return text + f". That is the worst of {len(finding.periods)} periods" * (len(finding.periods) > 1)
+
+
+def _untested_inputs(model: ModelView) -> str:
+    made, texts = model.predictions, []
+    if made.absent:
+        texts.append(
+            f"No prediction has had a value for {', '.join(made.absent)}. Is the field's name right?"
+        )
+    if blocks := max(made.blocks_to_learn.values()):
+        time = counted(blocks, "more week")
+        texts.append(f"The input alarm needs {blocks * BLOCK:,} more predictions, or {time}, to learn from.")
+    return " ".join(texts)
 
 
 def _what_it_takes(model: ModelView, calendar: Calendar) -> str:

@@ -181,6 +181,7 @@ def _labels() -> list[timeseries.Panel]:
             "Flow",
             "Late pairs and expired records are not scored.",
             {
+                "Predictions": _rate("predictions_total"),
                 "Pairs": _rate("pairs_total"),
                 "Late pairs": _rate("late_pairs_total"),
                 "Expired {{side}}s": _rate("join_expired_total", "side"),
@@ -197,6 +198,63 @@ def _labels() -> list[timeseries.Panel]:
     ]
 
 
+def _inputs() -> list[timeseries.Panel]:
+    def by_input(name: str) -> dict[str, str]:
+        return {"{{input}}": _WINDOW(f"avg by (input) (r2monitor_input_{name})")}
+
+    alarms = {"{{input}}": _MODEL("max by (input) (r2monitor_input_alarm) == 1")}
+    return [
+        chart("Inputs in alarm", "A line while an input looks broken. The status page says how.", alarms).min(
+            0
+        ),
+        chart(
+            "Missing values",
+            "Of all predictions, by their own time.",
+            by_input("missing_ratio"),
+            "percentunit",
+        ).min(0),
+        chart("Drift", "From the usual distribution, 0 to 1. Seasons move it too.", by_input("drift")).min(0),
+        chart(
+            "Errors explained",
+            "The share of the residual's variance that each input accounts for.",
+            by_input("error_share"),
+            "percentunit",
+        ).min(0),
+    ]
+
+
+def _alternatives() -> list[timeseries.Panel]:
+    skill = chart(
+        "Skill against the baseline",
+        "The share of its baseline's squared error that it avoids, with a 95% interval. Needs `baseline`.",
+        {"Skill": _score("skill"), "Upper": _score("skill_upper"), "Lower": _score("skill_lower")},
+        "percentunit",
+    )
+    within = {
+        "Within {{dimension}}": _WINDOW("avg by (dimension) (r2monitor_r2_within)"),
+        "Pooled": _score("r2"),
+    }
+    return [
+        _coloured(
+            _coloured(skill, {"Skill": "blue"}), {"Upper": "light-blue", "Lower": "light-blue"}, dashed=True
+        ),
+        chart(
+            "R² within segments",
+            "Against each segment's own mean. Pooled R² also credits their differences.",
+            within,
+        ),
+        chart(
+            "Quantile coverage",
+            "Labels at or below the prediction. Needs `quantile`.",
+            {"Coverage": _score("quantile_coverage")},
+            "percentunit",
+        ),
+        chart(
+            "Pinball loss", "In the label's units. Needs `quantile`.", {"Loss": _score("pinball_loss")}
+        ).min(0),
+    ]
+
+
 def dashboard() -> Dashboard:
     model = (
         board(MODEL_UID, "Model", "One model: how good it is, why it is not better, and where.")
@@ -209,7 +267,16 @@ def dashboard() -> Dashboard:
             model.annotation(_alarm_periods(alarm, title, severity))
     for panel in (*_now(), *_quality(), _segments()):
         model.with_panel(panel)
-    model.with_row(Row("Labels"))
-    for panel in _labels():
+    model.with_row(Row("Inputs"))
+    for panel in _inputs():
         model.with_panel(panel.span(6))
+    # Folded, so that the dashboard fits two screens.
+    for title, panels in (
+        ("Labels", _labels()),
+        ("Baseline, segments' means and quantiles", _alternatives()),
+    ):
+        row = Row(title).collapsed(True)
+        for panel in panels:
+            row.with_panel(panel.span(6))
+        model.with_row(row)
     return model

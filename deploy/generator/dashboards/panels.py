@@ -95,7 +95,7 @@ def listing(
         f'label_replace({state.query}, "State", "{name}", "", "")' for name, state in ranked.items()
     )
     values = {f"Value #{letter}": name for letter, name in zip(ascii_uppercase[1:], columns, strict=False)}
-    order = ["State", *(name for name in ("Rank", "R²") if name in columns)]
+    order = ["State", "Rank", "R²"] if "Rank" in columns else ["State"]  # R² cannot rank models
     layout = {
         "excludeByName": {"Time": True, "Value #A": True},
         "indexByName": {name: index for index, name in enumerate(["State", *by.split(", "), *values])},

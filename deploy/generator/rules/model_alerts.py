@@ -46,7 +46,9 @@ def _of_finding(
     name: str, kind: Kind, lasting: str, summary: str, detail: Detail | None = None, unless: str = ""
 ) -> Alert:
     """The daemon decides what is wrong and how badly. A rule adds only patience, and words."""
-    query = _lasting(kind, f"{MODEL}, step") if kind.level == Level.CRITICAL else finding(MODEL, kind)
+    query = (
+        _lasting(kind, f"{MODEL}, step") if kind.level == Level.CRITICAL else finding(f"{MODEL}, step", kind)
+    )
     query += unless and f"\nunless on ({MODEL}) {unless}"
     alert = _alert(name, kind.level.name.lower(), lasting, query, summary, detail)
     return replace(alert, names_segment=kind in _ABOUT_ERRORS)
@@ -94,6 +96,28 @@ MODEL_ALERTS = [
     ),
     _of_finding("WorseThanMean", Kind.worse_than_mean, "1h", f"{_NAME} is surely worse than the mean label."),
     _of_finding(
+        "BrokenInput",
+        Kind.broken_input,
+        "0s",
+        f"{_NAME}: the input {{{{ $labels.step }}}} looks broken, and the predictions moved with it.",
+    ),
+    _of_finding(
+        "InputChanged", Kind.odd_input, "15m", f"{_NAME}: {{{{ $labels.step }}}} is far from its usual state."
+    ),
+    _of_finding(
+        "WorseThanBaseline",
+        Kind.worse_than_baseline,
+        "1h",
+        f"{_NAME} surely loses to its baseline, with {number()} times its loss.",
+    ),
+    _of_finding(
+        "NoPredictions",
+        Kind.no_predictions,
+        "0s",
+        f"{_NAME} has made no prediction for {{{{ humanizeDuration $value }}}}.",
+        unless=f"(r2monitor_model_info unless on ({MODEL}, instance) {selector(Kind.no_predictions)})",
+    ),
+    _of_finding(
         "NoLabels",
         Kind.no_labels,
         "5m",
@@ -108,10 +132,17 @@ MODEL_ALERTS = [
         f"{_NAME} keeps getting pairs too old to be scored: {number()} so far.",
     ),
     _of_finding(
-        "NothingMatches", Kind.nothing_matches, "30m", f"{_NAME}: {number()} labels in a row found no prediction."
+        "NothingMatches",
+        Kind.nothing_matches,
+        "30m",
+        f"{_NAME}: {number()} labels in a row found no prediction.",
     ),
-    _of_finding("IdsReused", Kind.reused_ids, "15m", f"{_NAME} has predictions ignored, as their ids are not new."),
-    _of_finding("IdsShared", Kind.shared_ids, "15m", f"{_NAME} seems to be scored on another model's labels."),
+    _of_finding(
+        "IdsReused", Kind.reused_ids, "15m", f"{_NAME} has predictions ignored, as their ids are not new."
+    ),
+    _of_finding(
+        "IdsShared", Kind.shared_ids, "15m", f"{_NAME} seems to be scored on another model's labels."
+    ),
     _alert(
         "RecordsExpiring",
         "warning",

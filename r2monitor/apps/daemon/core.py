@@ -35,7 +35,15 @@ _MIN_CHECKPOINT_INTERVAL = 5 * SECOND
 _CHECKPOINT_SHARE = 30  # the interval is at least this many times what a checkpoint took
 _ENOUGH_TO_JUDGE = 1000  # records, after which a field that none had is worth a warning
 _FINDINGS_INTERVAL = 30 * SECOND
-_LOGGED_FINDINGS = (Kind.no_labels, Kind.worse_than_mean, Kind.nothing_matches, Kind.reused_ids, Kind.shared_ids)
+_LOGGED_FINDINGS = (
+    Kind.no_labels,
+    Kind.worse_than_mean,
+    Kind.nothing_matches,
+    Kind.reused_ids,
+    Kind.shared_ids,
+    Kind.no_predictions,
+    Kind.worse_than_baseline,
+)
 _PLAIN = HttpSettings(type="http")
 _UNAVAILABLE = Reply(503, b'{"error":"the state cannot be written; is the disk full?"}')
 

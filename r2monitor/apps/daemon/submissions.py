@@ -112,8 +112,12 @@ def _fates_of_each(sizes: list[int], added: Added) -> list[tuple[int, ...]]:
 def _body(accepted: int, late: int, fates: tuple[int, ...]) -> dict[str, Any]:
     body: dict[str, Any] = {"accepted": accepted, "rejected": {}, "late": late, "errors": []}
     if any(fates):
-        waiting, matched, same, conflicts, corrections, refused = fates
-        body["join"] = {"matched": matched, "waiting": waiting, "duplicates": same + conflicts + corrections}
+        waiting, matched, same, conflicts, corrections, refused, labelled = fates
+        body["join"] = {
+            "matched": matched + labelled,
+            "waiting": waiting,
+            "duplicates": same + conflicts + corrections,
+        }
         body["join"] |= {"conflicts": conflicts, "corrections": corrections}
         if refused:
             body["accepted"], body["rejected"] = accepted - refused, {"too_many_for_id": refused}

@@ -56,9 +56,7 @@ def config_lines(
     remark = f"each value is scored on its own too; the sample has {sizes}" if sizes else "fields to slice by"
     yield _setting("  segments", [one.path for one in found.segments], remark)
     if found.inputs:
-        yield _setting(
-            "  # inputs", [one.path for one in found.inputs[:_MAX_INPUTS]], "the model's, to watch"
-        )
+        yield _setting("  inputs", [one.path for one in found.inputs[:_MAX_INPUTS]], "the model's, to watch")
     yield "  # min_r2: 0.5 # page when R² is surely below this"
     if trial.repeats:
         yield from _comment(trial.repeats, "  ")

@@ -11,7 +11,8 @@ from r2monitor.apps.replay.reading import Progress, read_files
 from r2monitor.apps.replay.sorter import Sorter
 from r2monitor.config.schema import Config, ModelSettings
 from r2monitor.config.sources import SourceSettings
-from r2monitor.config.values import Window
+from r2monitor.config.suggest import did_you_mean
+from r2monitor.config.values import WHOLE, Window
 from r2monitor.core.errors import UserError
 from r2monitor.core.timebase import FOREVER, wall_time
 from r2monitor.engine.engine import Engine
@@ -71,8 +72,13 @@ def backtest(
         reading.notes,
         recorder,
     )
-    if not outcome.pairs:
+    if not outcome.models:
         raise UserError(_why_no_pairs(outcome, reading.first_ids))
+    names = {model.name for model in outcome.snapshot.models if model.pairs}
+    absent = {model.verdict.baseline for model in outcome.models if model.verdict} - names
+    outcome.notes.extend(
+        f"The baseline {name!r} has no pairs.{did_you_mean(name, names)}" for name in sorted(absent)
+    )
     return outcome
 
 
@@ -81,7 +87,7 @@ def _whole_window(span: int, block_interval: int) -> Window:
     step = span // (BUCKETS - 2) + 1
     if 3 * step >= block_interval:  # edges that are there anyway cost nothing
         step = -(-step // block_interval) * block_interval
-    return Window("all", "time", step * BUCKETS)
+    return Window(WHOLE, "time", step * BUCKETS)
 
 
 def _without_time(config: Config) -> Config:

@@ -51,6 +51,12 @@ def _refusals(config: Config) -> Iterator[str]:
         for window in own.windows:
             if window.kind == "count":
                 yield f"{place}.windows: moments cannot feed the count window {window.name}."
+        if own.inputs:
+            yield f"{place}.inputs: moments do not carry inputs. Send these predictions to a daemon instead."
+        if own.baseline:
+            yield f"{place}.baseline: moments do not say which labels two models share."
+        if own.expect_predictions_every:
+            yield f"{place}.expect_predictions_every: the job tells the daemon only of labelled predictions."
         if own.join.settle:
             yield f"{place}.join.settle: Spark's join cannot hold a pair for a corrected label."
         if own.join.wait != config.defaults.join.wait:

@@ -14,7 +14,13 @@ from r2monitor.decode.columns import Columns, UnreadableError, Wanted
 from r2monitor.decode.formats.encoding import as_utf_8, from_utf_16
 from r2monitor.decode.formats.header import Layout, find_layout, other_headers
 from r2monitor.decode.formats.quotes import with_doubled_quotes, without_open_quotes
-from r2monitor.decode.formats.spreadsheet import plain_numbers, proven_mark, totals_rows, without_nulls
+from r2monitor.decode.formats.spreadsheet import (
+    plain_numbers,
+    proven_mark,
+    totals_rows,
+    with_plain_numbers,
+    without_nulls,
+)
 from r2monitor.decode.formats.table import row_as_json
 from r2monitor.decode.payload import Csv, FileMemory, head_of
 
@@ -64,7 +70,10 @@ def _read_rows(data: bytes, layout: Layout, wanted: Wanted, mark: str | None) ->
     for path, column in cells.items():
         column = pc.utf8_trim_whitespace(pa.concat_arrays([column, pa.nulls(len(broken), pa.string())]))
         raw[path] = without_nulls(column, is_text=path in wanted.texts)
-        if not v.characters(column).isascii():
+        only_watched = path not in (*wanted.numbers, wanted.time, *wanted.texts)
+        if only_watched:  # nothing in it may reject a row
+            raw[path] = with_plain_numbers(raw[path], mark, layout.continental)
+        elif not v.characters(column).isascii():
             undecodable |= pc.match_substring(column, "\ufffd").fill_null(False).to_numpy(False)
         if path in wanted.numbers:
             raw[path], ambiguous[path] = plain_numbers(raw[path], mark, layout.continental)

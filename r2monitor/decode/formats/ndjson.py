@@ -48,7 +48,11 @@ class NdjsonReader:
         self._wanted, self._paths = wanted, {text: parse_path(text) for text in wanted.paths}
         self._shape = list if isinstance(self._paths[wanted.paths[0]][0], int) else dict
         self._layout = lru_cache(64)(self._make_layout)
-        uses = [self._paths[text] for text in (*wanted.numbers, wanted.time, *wanted.texts) if text]
+        uses = [
+            self._paths[text]
+            for text in (*wanted.numbers, wanted.time, *wanted.texts, *wanted.inputs)
+            if text
+        ]
         scalars = [text for text in (*wanted.numbers, wanted.time) if text]
         # A path with two uses, such as a label that is also a segment, is decoded as it is written.
         self._scalars = {text for text in scalars if uses.count(self._paths[text]) == 1}
@@ -65,7 +69,7 @@ class NdjsonReader:
     def _make_layout(self, guess: _Guess) -> Rows:
         # msgspec is a little faster if the fields come in the records' order. This is the usual one.
         wanted, top = self._wanted, int if self._shape is list else str
-        usual = filter(None, (*wanted.texts[:1], wanted.time, *wanted.texts, *wanted.numbers))
+        usual = filter(None, (*wanted.texts[:1], wanted.time, *wanted.texts, *wanted.numbers, *wanted.inputs))
         unneeded = wanted.only_to_join if guess.all_pairs else ()
         needed = [text for text in usual if text not in unneeded and type(self._paths[text][0]) is top]
         kinds = {self._paths[text]: SCALAR if text in self._scalars else Any for text in needed}

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from r2monitor.core.arrays import Bools
 from r2monitor.decode.columns import Columns, Wanted
 from r2monitor.decode.payload import FileMemory
-from r2monitor.decode.values import MAX_NUMBER, characters
+from r2monitor.decode.values import MAX_NUMBER, NUMBER, characters
 
 _NO_VALUE = pa.array(["NULL", "null", "\\N", "NA", "None", "NaT"])
 _NO_TEXT = _NO_VALUE[:3]  # NA may be a region, and None a category
@@ -42,6 +42,13 @@ def plain_numbers(cells: pa.Array, mark: str | None, points_may_group: bool) -> 
     ungrouped = pc.replace_substring_regex(cells, f"[{grouping}{_SPACERS}]", "")
     cells = pc.if_else(_matches(cells, _GROUPED % (grouping + _SPACERS, mark)), ungrouped, cells)
     return (pc.replace_substring(cells, ",", ".") if mark == "," else cells), unsure
+
+
+def with_plain_numbers(cells: pa.Array, mark: str | None, points_may_group: bool) -> pa.Array:
+    """For a column that may hold words too. Those stay as they are."""
+    if (plain := plain_numbers(cells, mark, points_may_group)[0]) is cells:
+        return cells
+    return pc.if_else(_matches(plain, f"^{NUMBER}$"), plain, cells)
 
 
 def proven_mark(columns: list[pa.Array]) -> str | None:

@@ -34,6 +34,7 @@ class Preset(NamedTuple):
     id: Paths = ()
     model: Paths = ()  # for predictions only: a label without a model serves every model
     time: Paths = ()
+    request: Paths = ()  # what the model was asked, where the same message holds it
     file: str = ""  # a regular expression for the file's path, whose groups become $file.NAME
     column: str = ""  # marks a CSV or Parquet table as the platform's
     changes: ChangeEvent | None = None
@@ -43,7 +44,7 @@ class Preset(NamedTuple):
     @property
     def paths(self) -> list[str]:
         matches = [*self.marks, *(match for _, match in self.skips)]
-        roles = self.prediction + self.label + self.id + self.model + self.time
+        roles = self.prediction + self.label + self.id + self.model + self.time + self.request
         return [*roles, *(path for match in matches for path in match.paths)]
 
 
@@ -75,6 +76,7 @@ PRESETS = {
     "sagemaker": Preset(
         marks=(Match(("captureData", "groundTruthData")),),
         prediction=("captureData.endpointOutput",),
+        request=("captureData.endpointInput",),
         label=("groundTruthData",),
         id=("eventMetadata.inferenceId", "eventMetadata.eventId"),
         model=("$file.endpoint",),
@@ -100,6 +102,7 @@ PRESETS = {
         ),
         skips=(("request", Match(_seldon("type"), r"io\.seldon\.serving\.inference\.request")),),
         prediction=("response.data", "response.outputs", "data", "outputs", "jsonData", "predictions"),
+        request=_data("request"),
         label=_data("truth"),
         id=("$headers.seldon-puid", *_data("response.meta.puid"), *_seldon("requestid"), *_data("meta.puid")),
         model=_seldon("inferenceservicename"),
@@ -117,6 +120,7 @@ PRESETS = {
             ("not_logged", Match(("logging_error_codes",), ".*MAX_RESPONSE_SIZE_EXCEEDED")),
         ),
         prediction=("response",),
+        request=("request",),
         id=("client_request_id", "databricks_request_id"),
         model=("request_metadata.model_name", "served_entity_id"),
         time=("timestamp_ms", "request_time"),

@@ -31,12 +31,12 @@ class ChangedRows:
         self._updates = messages.matches(changes.update).tolist()
         described = messages.first(changes.schema)
         self._schemas = [one and _by_field(look_up(_by_field(one), ("after", "fields"))) for one in described]
-        self._scored = [path for path in (fields.prediction, fields.label) if path]
+        self._scored = [path for path in (fields.first_prediction, fields.label) if path]
         self._names = {_column_name(path) for path in self._scored}
         self._failures: dict[int, RejectedError] = {}
         self._old = [
             self._of(self._before, path) if path else messages.missing
-            for path in (fields.prediction, fields.label)
+            for path in (fields.first_prediction, fields.label)
         ]
         self._ids = [self.column(path) for path in fields.id]
 

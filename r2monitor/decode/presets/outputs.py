@@ -38,7 +38,7 @@ def rows_of(value: Any, output: str | None) -> list[Any]:
             width = math.prod(shape[1:8])
         names = value.get("names", names)
         if value.get("encoding") == "BASE64":
-            value = _from_base64(value.get("data"))
+            value = from_base64(value.get("data"))
         else:
             value = _inside(value, output)
         if isinstance(value := opened(value), list) and value and isinstance(value[0], dict):
@@ -94,7 +94,7 @@ def _is_name(cell: str) -> bool:
     return number(cell) == BAD_NUMBER and cell.lower().lstrip("-") not in ("inf", "na", "null", "none")
 
 
-def _from_base64(data: Any) -> Any:
+def from_base64(data: Any) -> Any:
     try:
         content = base64.b64decode(data, validate=True)
         return _from_npy(content) if content.startswith(npy.MAGIC_PREFIX) else content.decode()

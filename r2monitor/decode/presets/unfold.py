@@ -35,6 +35,7 @@ from r2monitor.decode.presets.message import (
     header_name,
 )
 from r2monitor.decode.presets.outputs import rows_of
+from r2monitor.decode.presets.requests import request_columns
 from r2monitor.decode.presets.split import Split
 
 _ROLES = ("prediction", "label", "model", "time")
@@ -92,6 +93,8 @@ class Unfolder:
         if several:
             numbered = ~marked if self.preset.changes else np.ones(len(marked), bool)
             raw = self._unfolded(raw, several, message.tolist(), starts, numbered)
+        if self._wanted.inputs and self.preset.request:
+            raw |= self._with_request_inputs(raw, messages, counts.tolist())
         present = {path: values for path, values in raw.items() if values is not messages.missing}
         columns = Columns.convert(present, len(message), self._wanted)
         columns.original = lambda row: split.texts[message[row]]
@@ -105,6 +108,19 @@ class Unfolder:
             else:
                 columns.reject(np.array(rows), reason, None, *why)
         return columns
+
+    def _with_request_inputs(
+        self, raw: dict[str, Column], messages: ParsedMessages, counts: list[int]
+    ) -> dict[str, Column]:
+        """An input that is no field of the message is looked for in its request, row by row."""
+        inputs, start = {path: list(raw[path]) for path in self._wanted.inputs}, 0
+        for request, count in zip(messages.first(self.preset.request), counts, strict=True):
+            asked = {} if request is None else request_columns(request)
+            for path in asked.keys() & inputs.keys():
+                if inputs[path][start] is None and len(asked[path]) == count:
+                    inputs[path][start : start + count] = asked[path]
+            start += count
+        return inputs
 
     def _recognise(self, messages: ParsedMessages) -> tuple[Bools, dict[int, Failure]]:
         """Which messages are the platform's, and which of those to skip."""
@@ -135,11 +151,11 @@ class Unfolder:
                 )
             raw[path] = _either(is_marked, own, messages.get(path))
         predictions, labels = (
-            list(raw[path] if path else messages.missing) for path in (fields.prediction, fields.label)
+            list(raw[path] if path else messages.missing) for path in (fields.first_prediction, fields.label)
         )
         if feedback := self.preset.feedback:
-            named = self._roles.get(fields.prediction or "", ())[: -len(self.preset.prediction)]
-            quoted = messages.first((*named, *feedback.prediction) if fields.prediction else ())
+            named = self._roles.get(fields.first_prediction or "", ())[: -len(self.preset.prediction)]
+            quoted = messages.first((*named, *feedback.prediction) if fields.first_prediction else ())
             for row in np.flatnonzero(messages.matches(feedback.match)).tolist():
                 predictions[row] = quoted[row]
                 if quoted[row] is None and labels[row] is None:
@@ -165,7 +181,7 @@ class Unfolder:
                 predictions[row], labels[row] = found[0][0], found[1][0]
                 if len(found[0]) > 1:
                     several[row] = found
-        scored = zip((fields.prediction, fields.label), (predictions, labels), strict=True)
+        scored = zip((fields.first_prediction, fields.label), (predictions, labels), strict=True)
         return raw | {path: values for path, values in scored if path}, several
 
     def _rows(self, prediction: Any, label: Any) -> tuple[Column, Column]:
@@ -187,7 +203,7 @@ class Unfolder:
             # Cut before it is repeated, to just over the limit, so that it is still rejected.
             raw[path] = pc.utf8_slice_codeunits(v.texts(raw[path]), 0, MAX_TEXT_BYTES + 1).to_pylist()
         raw = {path: list(map(values.__getitem__, message)) for path, values in raw.items()}
-        scored = [raw[path] if path else None for path in (self._fields.prediction, self._fields.label)]
+        scored = [raw[path] if path else None for path in (self._fields.first_prediction, self._fields.label)]
         ids = raw[self._id[-1]] if self._id else None
         for row, found in several.items():
             start, end = starts[row], starts[row] + len(found[0])

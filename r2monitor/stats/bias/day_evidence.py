@@ -82,6 +82,9 @@ class DayEvidence(Evidence):
         tolerance = tolerance_of(self.rules, self.usual_sd, label_sd, self.label_size)
 
         self._tolerance = np.broadcast_to(np.nan_to_num(tolerance)[:, None], self.mean.shape)
+        # A quantile's misses are rare, so a run without one looks steadier than chance allows.
+        level = self.rules["quantile"][:, None]
+        own_error = np.maximum(own_error, np.nan_to_num(np.sqrt(level * (1 - level) / self.count)))
         self._equal_days, self._own_error = equal_days, own_error
         self._usable = (learned >= FEWEST_LEARNED)[:, None] & (SPANS >= FEWEST_DAYS) & np.isfinite(own_error)
         cadence, segment = usual.cadence()[usual.of_row], self.rules["segment"]
@@ -90,7 +93,9 @@ class DayEvidence(Evidence):
             return budget_quantiles(learned, cadence, np.where(segment, _SEGMENT_FACTOR * years, years))
 
         self._quantiles, self._large_quantiles = once_in(_YEARS), once_in(_YEARS_LARGE)
-        self._large = np.where(segment[:, None] | (SPANS < _LARGE_DAYS), np.inf, self.usual_sd[:, None])
+        self._large = np.where(
+            segment[:, None] | (level > 0) | (SPANS < _LARGE_DAYS), np.inf, self.usual_sd[:, None]
+        )
         self.limits = self._limits(slice(None), self.day_sd[:, None])
 
     def limits_during(self, row: int, cleared: int, day_sd: float) -> Limits:

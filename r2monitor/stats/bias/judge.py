@@ -118,6 +118,7 @@ class Judge:
             count=float(count[first]),
             total=float(total[first]),
             counted=self._time,
+            quantile=None if np.isnan(level := float(evidence.rules["quantile"][row])) else level,
         )
         self._report("fired", self._mean[span], self._count[span])
 

@@ -133,3 +133,13 @@ def explain_level(values: Values, pairs: int) -> str:
     if loss_of(values["r2"]) < _WORTH_MENDING * repair.loss:
         return f"{level}, and no shift or factor would raise it much."
     return f"{level}. {_repair_in_words(repair, 'are', 'raise')}"
+
+
+def explain_quantile(values: Values, quantile: float) -> str:
+    if math.isnan(values["rmse"]):
+        return explain_level(values, 0)
+    return (
+        f"As a forecast of the {100 * quantile:g}% quantile, it has {values['quantile_coverage']:.1%} of the "
+        f"labels at or below it, and a pinball loss of {number(values['pinball_loss'])}. It does not aim at "
+        "a high R² or a residual mean of 0."
+    )

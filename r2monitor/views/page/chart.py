@@ -39,6 +39,11 @@ class Charts:
         self.step = calendar.length(history.step)
         self.fit, self.residual = self._fit(min_r2), self._residual(tolerance)
 
+    def r2_within(self) -> float:
+        """R² against each point's own mean, which is what the points show together."""
+        rss, tss = (np.nansum(self._history.scores[name]) for name in ("rss", "tss"))
+        return float(1 - rss / tss) if tss else math.nan
+
     def shade(self, start: int, end: int | None, text: str) -> Band | None:
         """None for a period that lies outside the chart."""
         left, right = self._x(start), 100 if end is None else self._x(end)

@@ -9,9 +9,12 @@ from r2monitor.stats.drift import DriftEvent
 from r2monitor.stats.drops import Drop
 from r2monitor.stats.history import Values
 from r2monitor.stats.scores import LOSS_CAUSES
+from r2monitor.store.input_schema import InputEpisode
+from r2monitor.views.inputs import at_fault, inputs_of
 from r2monitor.views.page.chart import Band, Charts
 from r2monitor.views.page.diagnosis import Diagnosis
-from r2monitor.views.page.models import SeriesScores
+from r2monitor.views.page.models import SeriesScores, ShownModel
+from r2monitor.views.verdicts import verdict, within_segments
 from r2monitor.views.words import drift_in_words, episode_in_words
 
 _MOST_ROWS = 100
@@ -36,11 +39,24 @@ class Detail:
     ) -> None:
         model, key = self.model, self.key = diagnosis.model, diagnosis.key
         self.windows, self.join = diagnosis.windows, model.snapshot.join.get(model.name)
-        window = window if window in self.windows else diagnosis.window
+        asked, window = window, window if window in self.windows else diagnosis.window
         self.scored = self.windows.get(window or "")
         self.sentences = diagnosis.sentences(self.scored)
-        self.losses = _loss_bars(self.scored, diagnosis.first_drop)
-        self.tolerance = float(model.snapshot.alarms.tolerance[model.snapshot.row_of(key)])
+        self.quantile = model.view.settings.quantile
+        self.losses = [] if self.quantile else _loss_bars(self.scored, diagnosis.first_drop)
+        # A quantile's tolerance is on its coverage, not on the residual mean that is drawn.
+        self.tolerance = (
+            math.nan if self.quantile else float(model.snapshot.alarms.tolerance[model.snapshot.row_of(key)])
+        )
+        # The inputs have a window even before there are labels.
+        self.input_window = window if model.view.pairs or asked in self.windows else _longest(model)
+        self.inputs = [] if key.dimension else inputs_of(model.snapshot, model.name, self.input_window or "")
+        self.input_alarms = {
+            one.episode.input: one.episode
+            for one in periods
+            if isinstance(one.episode, InputEpisode) and one.end is None
+        }
+        self.remarks = [] if key.dimension else _remarks(model, self.scored)
         # The model's own come first; of each kind, those still firing, then the latest.
         periods = sorted(
             (one for one in periods if one.key == key or not key.dimension),
@@ -57,12 +73,26 @@ class Detail:
         self.shades = _shades(self.charts, [one for one in periods if one.key == key]) if self.charts else []
 
 
+def _longest(model: ShownModel) -> str | None:
+    timed = [one for one in model.view.settings.windows if one.kind == "time"]
+    return max(timed, key=lambda one: one.size).name if timed else None
+
+
+def _remarks(model: ShownModel, scored: SeriesScores | None) -> list[str]:
+    remarks = [verdict(model.view)]
+    if scored:
+        where = model.snapshot, model.name, scored.window.name
+        remarks += at_fault(*where), within_segments(*where, scored.values["r2"])
+    told = {one.text for one in model.findings}
+    return [one for one in remarks if one and one not in told]
+
+
 def _shades(charts: Charts, periods: list[Period]) -> list[tuple[int, Band]]:
     """The alarm periods that reach into the charts, each with its severity."""
     bands = [
         (one.episode.severity, charts.shade(one.episode.start, one.end, episode_in_words(one.episode)))
         for one in periods
-        if not getattr(one.episode, "from_bias", False)
+        if not (getattr(one.episode, "from_bias", False) or isinstance(one.episode, InputEpisode))
     ]
     return [(severity, band) for severity, band in bands if band]
 

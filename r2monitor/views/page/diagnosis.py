@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from r2monitor.config.schema import PREDICTION
 from r2monitor.engine.snapshot import SeriesKey, Timeline
 from r2monitor.stats.drops import Drop, find_drops, phases
 from r2monitor.stats.history import History
+from r2monitor.store.input_schema import InputEpisode
 from r2monitor.views.formats import Calendar, score
 from r2monitor.views.page.blame import blamed_segment
-from r2monitor.views.page.cause import explain_level, when, why
+from r2monitor.views.page.cause import explain_level, explain_quantile, when, why
 from r2monitor.views.page.models import SeriesScores, ShownModel, headline_of
+from r2monitor.views.words import input_in_words
 
 _MOST_TOLD = 3
 _OUTLIER = 2
@@ -74,6 +77,8 @@ class Diagnosis:
         scored = scored or self.windows.get(self.window or "")
         if not (scored and self.model.view.pairs):
             return []
+        if quantile := self.model.view.settings.quantile:  # no repair toward the mean would suit it
+            return [Told(explain_quantile(scored.values, quantile))]
         told = [self._tell(one) for one in self._parted[:_MOST_TOLD]]
         told = told or [Told(explain_level(scored.values, scored.pairs))]
         if self.key.dimension or told[0].segment in self.model.troubled[:1]:
@@ -112,13 +117,29 @@ class Diagnosis:
 
     def _tell(self, drop: Drop) -> Told:
         if not (blamed := self._blamed(drop)):
-            return Told(f"{when(drop, self.calendar)}. {why(drop)[1]}")
+            return Told(f"{when(drop, self.calendar)}{self._with_input(drop)}. {why(drop)[1]}")
         key, seen = blamed
         r2 = seen.during["r2"]
         own = f", whose own R² {'is' if drop.end is None else 'was'} {score(r2)}" * (not np.isnan(r2))
         first, _, others = why(seen)[1].partition(" ")
         rest = f"{own}. There, {first if first.isupper() else first.lower()} {others}"
         return Told(f"{when(drop, self.calendar)}, because of ", key, rest)
+
+    def _with_input(self, drop: Drop) -> str:
+        """Names an input that was broken when most of the drop's predictions were made."""
+        view = self.model.view
+        start, end = (time - view.predictions.label_delay for time in (drop.start, drop.end or view.span[1]))
+        for _, episode, ended, _ in view.periods:
+            if isinstance(episode, InputEpisode) and episode.input != PREDICTION:
+                shared = min(ended or end, end) - max(episode.began, start)
+                if 2 * shared > end - start or (
+                    shared > 0 and abs(episode.began - start) <= 2 * drop.precision
+                ):
+                    broke = self.calendar.moment(episode.began, drop.precision)
+                    return (
+                        f", after the input {episode.input} broke, about {broke} ({input_in_words(episode)})"
+                    )
+        return ""
 
     def _blamed(self, drop: Drop) -> tuple[SeriesKey, Drop] | None:
         if self.key.dimension or not self._suspects:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from r2monitor.config.values import WHOLE
 from r2monitor.core.arrays import Floats, Ints
 from r2monitor.engine.findings import Level
 from r2monitor.engine.snapshot import ModelView, SeriesKey, Snapshot, WindowScores
-from r2monitor.views.outcome import WHOLE
 from r2monitor.views.statements import Statement
 
 _HEADLINE_PAIRS = 100
@@ -99,9 +99,11 @@ def models_of(snapshot: Snapshot) -> list[ShownModel]:
 
 
 def worst_first(models: list[ShownModel]) -> list[ShownModel]:
-    def badness(model: ShownModel) -> tuple[int, float]:
-        r2 = model.headline.values["r2"] if model.headline else np.nan
+    """By state, and then by skill. R² cannot rank models, since their labels differ."""
+
+    def badness(model: ShownModel) -> tuple[int, bool, float]:
+        skill = model.view.verdict.skill if model.view.verdict else 0
         # A model that is merely new should not stand above those that have scores.
-        return -max(model.state.level, Level.NOTICE), 2 if np.isnan(r2) else r2
+        return -max(model.state.level, Level.NOTICE), not model.view.pairs, 0 if np.isnan(skill) else skill
 
     return sorted(models, key=badness)

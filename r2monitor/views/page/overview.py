@@ -1,6 +1,7 @@
 """What a daemon says first, on its page and in /v1/status."""
 
 from r2monitor.engine.findings import Level, present_findings
+from r2monitor.join.rows import LABEL
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.formats import Calendar, counted
 from r2monitor.views.page.models import models_of, worst_first
@@ -18,10 +19,9 @@ class Overview:
         self.troubled = [model for model in self.models if model.state.level >= Level.WARNING]
         self.findings = list(daemon_statements(view))
         self.has_pairs = any(model.view.pairs for model in models)
-        # Predictions, and labels.
-        self.waiting = [
-            sum(counts.waiting[side] for counts in view.snapshot.join.values()) for side in (0, 1)
-        ]
+        # Predictions, and labels. These are shown until there is a pair.
+        labels = sum(counts.waiting[LABEL] for counts in view.snapshot.join.values())
+        self.waiting = sum(model.view.predictions.total for model in models), labels
         levels = [one.level for one in (*self.findings, *(model.state for model in models))]
         self.level = max([*levels, Level.OK if self.has_pairs else Level.NOTICE])
 

@@ -13,7 +13,9 @@ from markupsafe import Markup
 from r2monitor import __version__
 from r2monitor.engine.findings import Level
 from r2monitor.views import formats
-from r2monitor.views.words import episode_in_words, printable
+from r2monitor.views.inputs import bin_name
+from r2monitor.views.verdicts import is_much_lower
+from r2monitor.views.words import episode_in_words, input_in_words, printable
 
 _STYLE, _SCRIPT = (
     files(__package__).joinpath(f"templates/{name}").read_text(encoding="utf-8")
@@ -47,7 +49,12 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals.update(
-    style=Markup(_STYLE), script=Markup(_SCRIPT), policy=POLICY, version=__version__, Level=Level
+    style=Markup(_STYLE),
+    script=Markup(_SCRIPT),
+    policy=POLICY,
+    version=__version__,
+    Level=Level,
+    is_much_lower=is_much_lower,
 )
 _TEMPLATES.filters.update(
     {
@@ -55,6 +62,8 @@ _TEMPLATES.filters.update(
         for name in ("number", "signed", "score", "percent", "counted", "duration", "size", "utc")
     },
     in_words=episode_in_words,
+    input_in_words=input_in_words,
+    bin_name=bin_name,
     json=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
     whole="{:,}".format,
 )

@@ -3,18 +3,20 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from r2monitor.config.values import WHOLE
 from r2monitor.engine.findings import Level
 from r2monitor.engine.snapshot import SeriesKey
 from r2monitor.stats.drift import DriftEvent
+from r2monitor.views.alarm_rows import Row
 from r2monitor.views.formats import Calendar
-from r2monitor.views.outcome import WHOLE, Outcome
+from r2monitor.views.outcome import Outcome
 from r2monitor.views.page.detail import Detail
 from r2monitor.views.page.diagnosis import Diagnosis
 from r2monitor.views.page.models import ShownModel, models_of, worst_first
 from r2monitor.views.page.render import render
 from r2monitor.views.page.segments import SEGMENTS_PER_PAGE, Segment, SegmentTable
 from r2monitor.views.rejects import rejections
-from r2monitor.views.report import Row, tuning_advice
+from r2monitor.views.report import tuning_advice
 
 _MODELS_IN_FULL = 12
 _SEGMENTS_IN_FULL, _SEGMENTS_LISTED = 8, 1000  # for each of those
@@ -62,8 +64,8 @@ def report_page(outcome: Outcome, result: Row, files: list[str]) -> bytes:
         calendar=calendar,
         files=files,
         result=result,
-        first=min(model.view.oldest or 0 for model in models),
-        last=max(model.view.clock or 0 for model in models),
+        first=min(model.view.span[0] for model in models),
+        last=max(model.view.span[1] for model in models),
         level=models[0].state.level,
         models=models,
         alarmed=sum(any(not one.key.dimension for one in own) for own in periods.values()),

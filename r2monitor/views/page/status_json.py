@@ -6,13 +6,15 @@ import msgspec
 
 from r2monitor.core.timebase import iso
 from r2monitor.engine.findings import present_findings
+from r2monitor.views.alarm_rows import Row
 from r2monitor.views.daemon import DaemonView
 from r2monitor.views.formats import Calendar
+from r2monitor.views.inputs import inputs_of
 from r2monitor.views.page.diagnosis import Diagnosis
 from r2monitor.views.page.models import ShownModel
 from r2monitor.views.page.overview import Overview
-from r2monitor.views.report import Row
 from r2monitor.views.statements import Statement, statements
+from r2monitor.views.verdicts import skill_scores, verdict
 
 HEADERS = {
     "Content-Type": "application/json",
@@ -57,9 +59,19 @@ def _model(model: ShownModel, now: int, calendar: Calendar, explained: bool) -> 
             for statement in statements(view, [finding], calendar, model.snapshot.rank_of)
         ],
         "cause": " ".join(one.text for one in told) or None,
+        "verdict": verdict(view),
+        "predictions": view.predictions.total,
         "pairs": view.pairs,
         "last_pair": None if view.last_pair is None else iso(view.last_pair),
         "scores": [{"window": name, "pairs": one.pairs} | one.values for name, one in model.windows.items()],
+        "skills": [
+            {"window": one.window, "baseline": one.baseline} | skill_scores(one) for one in view.skills
+        ],
+        "inputs": [
+            {"input": one.name, "window": window} | one.values
+            for window in model.windows
+            for one in inputs_of(model.snapshot, model.name, window)
+        ],
         "worst_segments": [
             {
                 "dimension": key.dimension,

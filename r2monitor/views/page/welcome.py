@@ -12,7 +12,7 @@ def first_request(config: Config) -> list[str]:
     """Its lines; none unless an http source takes whole pairs in plainly named fields."""
     for source in config.sources:
         fields = overridden(config.fields, source.fields)
-        record = {fields.prediction: 12.5, fields.label: 13.1}
+        record = {fields.first_prediction: 12.5, fields.label: 13.1}
         if source.type != "http" or not all(name and not set(name) & set(".[") for name in record):
             continue
         address = (

@@ -1,0 +1,1 @@
+"""Watches predictions as they are made, and their inputs."""

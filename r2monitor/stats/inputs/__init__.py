@@ -1,0 +1,1 @@
+"""Histograms of a model's inputs, the test for a broken one, and their part in the errors."""
