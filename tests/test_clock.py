@@ -197,6 +197,8 @@ def test_time_windows_and_days_do_not_depend_on_the_order_of_arrival(offline, se
         for start, stop in pairwise(cuts):
             daemon.post([records[n] for n in order[start:stop]])
             daemon.core.flush()
-        kept.append(everything_kept(daemon))
+        # An input's bins, and what is usual for it, are learned from the values that come first.
+        learned = {f"r2monitor_input_{name}" for name in ("drift", "explained_error", "error_share")}
+        kept.append({key: value for key, value in everything_kept(daemon).items() if key[0] not in learned})
     assert len(kept[0]) > 100
     assert kept[1] == approx(kept[0], rel=1e-6) and kept[2] == approx(kept[0], rel=1e-6)

@@ -174,7 +174,7 @@ def many(start, count):
 
 def test_expiry_frees_the_disk(offline):
     daemon = joined(offline, "join: {wait: 1h}")
-    daemon.post(many(0, 100_000))
+    daemon.post(many(0, 150_000))
     daemon.restart()
     full = daemon.metrics()("state_size_bytes")
     daemon.wait("2h")

@@ -73,10 +73,11 @@ def stream(weighted):
 
 
 def assert_same_scores(found, expected):
-    """Every sample of every window, for models and segments, to 1e-9."""
+    """Every sample of every window, for models and segments, to 1e-9. Moments carry no inputs."""
 
     def scores(metrics):
-        return {(s.name, *sorted(s.labels.items())): s.value for s in metrics.samples if "window" in s.labels}
+        own = (s for s in metrics.samples if "window" in s.labels and "input" not in s.labels)
+        return {(s.name, *sorted(s.labels.items())): s.value for s in own}
 
     assert expected.find("r2")
     assert scores(found) == pytest.approx(scores(expected), rel=1e-9, abs=1e-12)

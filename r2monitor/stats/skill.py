@@ -23,9 +23,9 @@ def losses(label: Floats, own: Floats, rival: Floats, quantile: Floats) -> list[
 def skill(buckets: Rows, size: int, least_margin: Floats | float = 0) -> tuple[Scores, Floats]:
     """By owner: the scores, and the standard error of the log of the ratio of the losses.
 
-    `buckets` has a row for each owner and bucket, in order. The interval comes from leaving out one stretch of
-    time after another. Both models lose the same stretch, so what is hard for both cancels. Errors may be
-    correlated for long, so the stretches are cut in three ways, and the one that shows most counts.
+    `buckets` has a row for each owner and bucket, in order. The interval comes from leaving out one stretch
+    of time after another. Both models lose the same stretch, so what is hard for both cancels. Errors may
+    be correlated for long, so the stretches are cut in three ways, and the one that shows most counts.
     """
     pairs, _, own, rival = (np.bincount(buckets.owner, field, size).astype(float) for field in buckets.sums)
     cuts = [_in_stretches(buckets, size, count) for count in _STRETCHES]
