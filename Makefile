@@ -3,13 +3,16 @@ WORKERS ?= -n 2 --dist worksteal
 BIN := .venv/bin
 MAVEN_COPY := mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
 
-.PHONY: demo jars test test-spark test-lowest test-newest lint lint-dashboards generate
+.PHONY: demo jars grafana test test-spark test-lowest test-newest lint lint-dashboards generate
 
 demo: .venv/.product
 	$(BIN)/r2monitor demo
 
 # Apache Kafka's broker, for the tests that need a real one. It takes Java and Maven.
 jars: .venv/jars/broker/.done
+
+# Grafana's own code for tables, for the dashboards' tests. It takes npm.
+grafana: .venv/grafana/.done
 
 test: .venv/.development
 	$(BIN)/pytest $(WORKERS)
@@ -65,6 +68,11 @@ $(BIN)/uv: | $(BIN)/python
 
 .venv/.spark: .venv/.development
 	$(BIN)/python -m pip install --quiet --editable '.[spark]'
+	touch $@
+
+.venv/grafana/.done: tests/deploy/grafana/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	cd $(@D) && npm install --silent --no-audit --no-fund --ignore-scripts --no-package-lock
 	touch $@
 
 .venv/jars/broker/.done: tests/support/jars/broker.xml

@@ -124,7 +124,7 @@ def run(
 
 @app.command(cls=_Command)
 def demo(listen: Listen = None) -> None:
-    """Run the daemon on a built-in model that turns biased and recovers. Keeps nothing."""
+    """Run the daemon on a built-in model whose input breaks and is repaired. Keeps nothing."""
     from r2monitor.apps.demo import run_demo
 
     _log_to_stderr(logging.ERROR)

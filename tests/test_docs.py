@@ -117,7 +117,7 @@ def test_the_quick_start_runs(tmp_path):
     assert done.returncode == 0, done.stderr
     assert f"\n{shown}" in done.stdout
     assert "accepted=2," in done.stdout
-    assert done.stdout.count("3 pairs") >= 2 and (tmp_path / "report.html").exists()
+    assert done.stdout.count("5,400 pairs") >= 2 and (tmp_path / "report.html").exists()
 
 
 def test_the_examples_in_docstrings_run():

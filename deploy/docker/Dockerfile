@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/docker/Dockerfile -t r2monitor .
 FROM python:3.11-slim AS build
-ARG EXTRAS=kafka,avro,redis
+ARG EXTRAS=kafka,avro,redis,sql
 COPY pyproject.toml README.md /src/
 COPY r2monitor /src/r2monitor
 RUN python -m venv /opt/r2monitor && /opt/r2monitor/bin/pip install --no-cache-dir "/src[${EXTRAS}]"

@@ -19,7 +19,7 @@ groups:
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorModestBias
     expr: |-
-      (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="modest_bias"})
       unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
         unless on (namespace, job, instance) r2monitor_build_info)))
       * on (namespace, job, model) group_left (page) (
@@ -35,7 +35,7 @@ groups:
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorSegmentBias
     expr: |-
-      (max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="segment_bias"})
       unless on (namespace, job, model) (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"}) or max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
         unless on (namespace, job, instance) r2monitor_build_info))))
       * on (namespace, job, model) group_left (page) (
@@ -81,7 +81,7 @@ groups:
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorErrorsGrew
     expr: |-
-      (max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="errors_grew"}))
       * on (namespace, job, model) group_left (page) (
         max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
         or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -95,7 +95,7 @@ groups:
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorWorseThanMean
     expr: |-
-      (max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="worse_than_mean"}))
       * on (namespace, job, model) group_left (page) (
         max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
         or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -107,9 +107,67 @@ groups:
       summary: 'Model {{ $labels.model }} is surely worse than the mean label.{{ range printf "topk(1, r2monitor_segment_rank{namespace=%q,job=%q,model=%q} == 1)" $labels.namespace $labels.job $labels.model | query }} Its worst segment is {{ .Labels.dimension }}={{ .Labels.segment }}: http://{{ .Labels.instance }}/?model={{ with .Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with .Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with .Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorworsethanmean
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorBrokenInput
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="broken_input"} or (last_over_time(r2monitor_finding{finding="broken_input"}[5m])
+        unless on (namespace, job, instance) r2monitor_build_info)))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 0s
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}critical{{ end }}'
+    annotations:
+      summary: 'Model {{ $labels.model }}: the input {{ $labels.step }} looks broken, and the predictions moved with it.'
+      runbook_url: docs/runbooks.md#r2monitorbrokeninput
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorInputChanged
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="odd_input"}))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 15m
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: 'Model {{ $labels.model }}: {{ $labels.step }} is far from its usual state.'
+      runbook_url: docs/runbooks.md#r2monitorinputchanged
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorWorseThanBaseline
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="worse_than_baseline"}))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 1h
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} surely loses to its baseline, with {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} times its loss.
+      runbook_url: docs/runbooks.md#r2monitorworsethanbaseline
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorNoPredictions
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="no_predictions"})
+      unless on (namespace, job, model) (r2monitor_model_info unless on (namespace, job, model, instance) r2monitor_finding{finding="no_predictions"}))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 0s
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} has made no prediction for {{ humanizeDuration $value }}.
+      runbook_url: docs/runbooks.md#r2monitornopredictions
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorNoLabels
     expr: |-
-      (max by (namespace, job, model) (r2monitor_finding{finding="no_labels"})
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="no_labels"})
       unless on (namespace, job, model) (r2monitor_model_info unless on (namespace, job, model, instance) r2monitor_finding{finding="no_labels"}))
       * on (namespace, job, model) group_left (page) (
         max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
@@ -124,7 +182,7 @@ groups:
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorLatePairs
     expr: |-
-      (max by (namespace, job, model) (r2monitor_finding{finding="late_pairs"}))
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="late_pairs"}))
       * on (namespace, job, model) group_left (page) (
         max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
         or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -135,6 +193,48 @@ groups:
     annotations:
       summary: 'Model {{ $labels.model }} keeps getting pairs too old to be scored: {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} so far.'
       runbook_url: docs/runbooks.md#r2monitorlatepairs
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorNothingMatches
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="nothing_matches"}))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 30m
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: 'Model {{ $labels.model }}: {{ printf (or (and (or (ge $value 100.0) (le $value -100.0)) "%.0f") "%.3g") $value | reReplaceAll "^-" "" }} labels in a row found no prediction.'
+      runbook_url: docs/runbooks.md#r2monitornothingmatches
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorIdsReused
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="reused_ids"}))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 15m
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} has predictions ignored, as their ids are not new.
+      runbook_url: docs/runbooks.md#r2monitoridsreused
+      dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
+  - alert: R2MonitorIdsShared
+    expr: |-
+      (max by (namespace, job, model, step) (r2monitor_finding{finding="shared_ids"}))
+      * on (namespace, job, model) group_left (page) (
+        max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+        or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+        or max by (namespace, job) (r2monitor_build_info))
+    for: 15m
+    labels:
+      severity: '{{ if eq (print $labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} seems to be scored on another model's labels.
+      runbook_url: docs/runbooks.md#r2monitoridsshared
       dashboard_url: /d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}
   - alert: R2MonitorRecordsExpiring
     expr: |-

@@ -184,7 +184,7 @@ class Config(Section):
     """Models and segments together. Further segments share `__other__`. Null is 20,000, plus room for a
     raised max_models or max_segments."""
     join_max_size: Size = _written("10GB")
-    """The join's size on disk. Past it, the oldest records expire early."""
+    """The most that the join takes on disk. Matched ids give way first, then the oldest waiting records."""
     defaults: ModelSettings = ModelSettings()
     """For every model, listed or not."""
     models: dict[ModelName, ModelSettings] = Field(default_factory=dict)

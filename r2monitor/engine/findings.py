@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
+from r2monitor.config.schema import PREDICTION
 from r2monitor.engine.models import LATE_SPELL
 from r2monitor.engine.snapshot import ModelView, Period, SeriesKey
 from r2monitor.join.accounts import FOREIGN, REUSED
-from r2monitor.join.rows import LABEL, PREDICTION
+from r2monitor.join.rows import LABEL
 from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.store.input_schema import InputEpisode
 
@@ -33,7 +34,7 @@ class Kind(Enum):
     low_r2 = "Low R²", Level.CRITICAL  # the error ratio, or 0 where the usual is not known
     bias = "Bias alarm", Level.CRITICAL  # the bias
     worse = "Got worse", Level.CRITICAL  # which page of its episode this is
-    broken_input = "Broken input", Level.CRITICAL  # 1, with the input as its step
+    broken_input = "An input broke", Level.CRITICAL  # 1, with the input as its step
     modest_bias = "Bias alarm", Level.WARNING  # the bias
     shared_ids = "Ids are shared", Level.WARNING  # the share of its labels that seem another model's
     reused_ids = "Ids are reused", Level.WARNING  # the share of its predictions that are ignored
@@ -117,11 +118,12 @@ def _of_ids(model: ModelView, live: bool) -> Iterator[Finding]:
     """A replay goes by all of its records, and a daemon by the recent ones."""
     if not (own := model.join):
         return
-    labels = max(one.unmatched_run[LABEL] for one in (own, model.loose_labels or own))
-    if min(own.unmatched_run[PREDICTION], labels) >= (_UNMATCHED_RUN if own.matched else _UNMATCHED_AT_FIRST):
+    (predictions, labels), (repeated, _) = own.unmatched_run, own.duplicates
+    labels = max(labels, (model.loose_labels or own).unmatched_run[LABEL])
+    if min(predictions, labels) >= (_UNMATCHED_RUN if own.matched else _UNMATCHED_AT_FIRST):
         yield _finding(model, Kind.nothing_matches, labels)
     for kind, sign, least, among in (
-        (Kind.reused_ids, REUSED, _REUSED_SHARE, own.predictions + own.duplicates[PREDICTION]),
+        (Kind.reused_ids, REUSED, _REUSED_SHARE, own.predictions + repeated),
         (Kind.shared_ids, FOREIGN, _FOREIGN_SHARE, own.matched),
     ):
         share = own.suspect_share[sign] if live else min(own.suspect[sign] / max(among, 1), 1)
@@ -134,6 +136,8 @@ def _of_inputs(model: ModelView, periods: list[Period]) -> Iterator[Finding]:
     for one in periods:
         if isinstance(one.episode, InputEpisode):
             by_input.setdefault(one.episode.input, []).append(one)
+    if any(own[0].episode.pages for own in by_input.values()):
+        by_input.pop(PREDICTION, None)  # that it moved is told with the input
     for name, own in by_input.items():
         yield _finding(model, Kind.broken_input if own[0].episode.pages else Kind.odd_input, 1, own, name)
     made = model.predictions

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from r2monitor.config.schema import ModelSettings
 from r2monitor.core.arrays import Floats, Ints
+from r2monitor.core.timebase import DAY
 from r2monitor.engine.ranking import Ranking
 from r2monitor.join.accounts import Counts
 from r2monitor.stats.bias.alarms import BiasStatus
@@ -20,6 +21,7 @@ from r2monitor.stats.history import History
 from r2monitor.stats.moments import PAIRS, Moments
 from r2monitor.stats.scores import Scores
 
+_FAR_WORSE = -0.25  # a skill
 _FIRST = itemgetter(0)
 
 
@@ -181,7 +183,11 @@ class ModelView:
 
     @property
     def verdict(self) -> Skill | None:
-        """The skill that the views tell of: that of the longest window, which has the most evidence."""
+        """What views tell of: the longest window's, unless one of a day or more is surely far worse."""
+        days = {one.name for one in self.settings.windows if one.kind == "time" and one.size >= DAY}
+        worse = [one for one in self.skills[:-1] if one.window in days and one.upper < _FAR_WORSE]
+        if worse and not self.skills[-1].upper < 0:
+            return worse[-1]
         return self.skills[-1] if self.skills else None
 
 

@@ -8,6 +8,7 @@ from r2monitor.stats.tallies import Rows
 
 PAIRS, WEIGHT, OWN_LOSS, RIVAL_LOSS = range(4)
 _STRETCHES = (10, 5, 3)
+_MOST_BORROWED = 1.5  # of `least_margin`, so that a gross fault shows in a short window
 _ALLOWANCE = 1.15  # for heavy tails; fitted to real residuals
 
 
@@ -30,11 +31,16 @@ def skill(buckets: Rows, size: int, least_margin: Floats | float = 0) -> tuple[S
     pairs, _, own, rival = (np.bincount(buckets.owner, field, size).astype(float) for field in buckets.sums)
     cuts = [_in_stretches(buckets, size, count) for count in _STRETCHES]
     ratio, error = own / rival, np.max([_jackknife(*sums[WEIGHT:]) for sums in cuts], axis=0)
-    margin = _ALLOWANCE * np.fmax(student_975(cuts[1][WEIGHT]) * error, least_margin)
-    margin = np.where(ratio == 0, 0, margin + 0 * error)
-    margin[~enough_for_interval(cuts[0][PAIRS])] = np.nan
-    lower = 1 - ratio * np.exp(margin)
-    scores = {"skill": 1 - ratio, "skill_lower": lower, "skill_upper": 1 - ratio / np.exp(margin) + 0 * lower}
+    # One bad stretch widens the jackknife both ways. But the truth lies within the range of many stretches.
+    ratios, many = cuts[0][OWN_LOSS] / cuts[0][RIVAL_LOSS], (cuts[0][WEIGHT] > 0).all(axis=1)
+    reach = np.abs(np.log([np.max(ratios, axis=1) / ratio, np.min(ratios, axis=1) / ratio]))
+    margins = np.fmin(student_975(cuts[1][WEIGHT]) * error, np.where(many, reach, np.inf))
+    margins = _ALLOWANCE * np.fmax(margins, np.minimum(least_margin, _MOST_BORROWED))
+    margins = np.where(
+        enough_for_interval(cuts[0][PAIRS]), np.where(ratio == 0, 0, margins + 0 * error), np.nan
+    )
+    lower, upper = 1 - ratio * np.exp(margins[0]), 1 - ratio / np.exp(margins[1])
+    scores = {"skill": 1 - ratio, "skill_lower": lower, "skill_upper": upper + 0 * lower}
     return {name: np.where(np.isfinite(one), one, np.nan) for name, one in scores.items()} | {
         "skill_pairs": pairs
     }, error

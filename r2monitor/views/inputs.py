@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from r2monitor.config.schema import PREDICTION
-from r2monitor.engine.snapshot import ErrorBin, InputScores, Snapshot
+from r2monitor.engine.snapshot import ErrorBin, InputScores, ModelView, Snapshot
+from r2monitor.store.input_schema import InputEpisode
 from r2monitor.views.formats import number
 from r2monitor.views.words import bias_in_words
 
@@ -47,9 +48,13 @@ def bin_name(one: ErrorBin) -> str:
     return one.value if isinstance(one.value, str) else f"about {number(one.value)}"
 
 
-def at_fault(snapshot: Snapshot, model: str, window: str) -> str | None:
-    first = next(iter(inputs_of(snapshot, model, window)), None)
+def at_fault(snapshot: Snapshot, model: ModelView, window: str) -> str | None:
+    first = next(iter(inputs_of(snapshot, model.name, window)), None)
     if not first or first.name == PREDICTION or first.explained < _WORTH_NAMING:
+        return None
+    firing = (one.episode for one in model.periods if one.end is None)
+    broken = {one.input for one in firing if isinstance(one, InputEpisode) and one.pages}
+    if broken and first.name not in broken:  # its labels have yet to come, and an old weakness would mislead
         return None
     bins = first.bins
     pairs, squares = sum(one.pairs for one in bins), sum(one.pairs * one.rmse**2 for one in bins)

@@ -127,7 +127,7 @@ def _model_row(outcome: Outcome, model: ModelView, quiet: Floats) -> Row:
         "quiet_tolerance_with_segments": rounded_up(float(quiet.max())),
         "verdict": verdict(model),
         "within_segments": within_segments(snapshot, model.name, WHOLE, outcome.whole_r2[model.name][0]),
-        "input_at_fault": at_fault(snapshot, model.name, WHOLE),
+        "input_at_fault": at_fault(snapshot, model, WHOLE),
         "findings": [one._asdict() | {"level": one.level.name.lower()} for one in outcome.statements(model)],
     }
 

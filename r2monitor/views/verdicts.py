@@ -36,6 +36,9 @@ def verdict(model: ModelView) -> str | None:
         return f"{model.name} is worse than {skill.baseline}: {_more(skill, loss)}, on {labels}."
     if math.isnan(skill.lower):
         return f"Against {skill.baseline}: cannot tell yet, on {labels}. That takes labels from more moments."
+    if skill.lower < -1:
+        so_far = f"So far it has {number(1 - skill.skill)} times the {loss}, on {labels}"
+        return f"Against {skill.baseline}: cannot tell yet. {so_far}, but that varies too much with time."
     change = f"from {_points(skill.upper)}% less to {_points(-skill.lower)}% more"
     return f"Against {skill.baseline}: cannot tell yet. Its {loss} is {change}, on {labels}."
 

@@ -89,6 +89,35 @@ def restarting(series):
 
 
 CASES = {
+    "an input broke": Case(
+        found("broken_input", 1, "km") | found("odd_input", 1, "city"),
+        (
+            model(
+                "BrokenInput",
+                "Model eta: the input km looks broken, and the predictions moved with it.",
+                "critical",
+                step="km",
+            ),
+            model("InputChanged", "Model eta: city is far from its usual state.", step="city"),
+        ),
+    ),
+    "worse than its baseline": Case(
+        found("worse_than_baseline", 1.5),
+        (model("WorseThanBaseline", "Model eta surely loses to its baseline, with 1.5 times its loss."),),
+    ),
+    "no predictions": Case(
+        found("no_predictions", 7200),
+        (model("NoPredictions", "Model eta has made no prediction for 2h 0m 0s."),),
+    ),
+    "no predictions on one replica": Case(found("no_predictions", 7200, instance="a")),
+    "odd ids": Case(
+        found("nothing_matches", 40) | found("reused_ids", 0.9) | found("shared_ids", 0.9),
+        (
+            model("NothingMatches", "Model eta: 40 labels in a row found no prediction."),
+            model("IdsReused", "Model eta has predictions ignored, as their ids are not new."),
+            model("IdsShared", "Model eta seems to be scored on another model's labels."),
+        ),
+    ),
     "a healthy model": Case({}),
     "a severe bias is one page for all replicas and segments": Case(
         BIASED | found("segment_bias", 3), [model("Bias", BIAS, "critical")]

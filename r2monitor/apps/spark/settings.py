@@ -41,6 +41,8 @@ def _refusals(config: Config) -> Iterator[str]:
     for name, source in job_sources(config).items():
         if source.type not in ("file", "kafka"):
             yield f"source {name}: it reads files and Kafka, not {source.type}."
+        if overridden(config.fields, source.fields).predictions[1:]:
+            yield f"source {name}: it reads one column of predictions. Give each column a source and a model."
     predictions, labels = (join_sources(config, side) for side in SIDES)
     if bool(predictions) != bool(labels):
         yield f"fields: no source has both an id and a {'label' if predictions else 'prediction'} to join."

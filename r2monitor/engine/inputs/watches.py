@@ -58,7 +58,9 @@ class Watches:
                 categories[code] = b.FIRST_CATEGORY + len(categories)
                 own.unusual_bins.append(categories[code])
         mapped: b.Codes = found.copy()
-        mapped[is_category] = [categories.get(code, b.OTHER) for code in words]
+        mapped[is_category] = [
+            categories.get(code) or b.OTHER + code % (b.FIRST_CATEGORY - b.OTHER) for code in words
+        ]
         places: Ints = distinct.indices.to_numpy()
         return mapped.take(places)
 
@@ -94,7 +96,9 @@ class Watches:
         present = np.bincount(codes[codes < b.BINS], minlength=b.FIRST_CATEGORY + len(own.categories))
         counts = present + np.pad(own.counts, (0, len(present) - len(own.counts))).astype(np.int64)
         own.counts = counts.tolist()
-        if own.holds_numbers or 2 * counts[b.OTHER] > counts[b.OTHER :].sum():  # ids, or free text
+        if (
+            own.holds_numbers or counts[b.OTHER : b.FIRST_CATEGORY].sum() > counts[b.FIRST_CATEGORY :].sum()
+        ):  # ids, or free text
             return
         common = counts >= max(_FEWEST_TO_NAME, _COMMON_SHARE * counts.sum())
         episodes = [one for one, _ in own.past] + ([own.suspicion.episode] if own.suspicion else [])

@@ -14,8 +14,9 @@ from r2monitor.core.arrays import Floats, Ints
 
 Codes: TypeAlias = NDArray[np.uint32]
 
-# Bins, in order. MISSING is a code too, and the codes of numbers lie above all bins.
-MISSING, OTHER, FIRST_CATEGORY, FIRST_NUMBER, BINS = 0, 1, 2, 258, 512
+# Bins, in order. MISSING is a code too, and the codes of numbers lie above all bins. Categories that find
+# no bin of their own share those from OTHER on, by their hash, so that it still shows if one takes over.
+MISSING, OTHER, FIRST_CATEGORY, FIRST_NUMBER, BINS = 0, 1, 9, 258, 512
 CATEGORY = 2**31  # set in a category's code
 _DROPPED_BITS = 11
 _ZERO = BINS + 2 ** (31 - _DROPPED_BITS)

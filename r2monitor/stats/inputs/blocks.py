@@ -63,7 +63,7 @@ def measured(rows: Codes, sizes: Ints) -> list[Measured]:
         counts[mixed] = (rows[mixed] < limit).sum(axis=1, dtype=np.uint8)
     # How often each value has come so far in its row. A block's length fits in a byte.
     place, begins = np.arange(BLOCK, dtype=np.uint8), run_starts(flat).reshape(rows.shape)
-    repeats = (place + 1 - np.maximum.accumulate(place * begins, axis=1)) * (rows > OTHER) * (rows != NO_CODE)
+    repeats = (place + 1 - np.maximum.accumulate(place * begins, axis=1)) * (rows > 0) * (rows != NO_CODE)
     top = starts + repeats.argmax(axis=1)
     places = (starts + numbers)[:, None] + ((sizes - numbers)[:, None] * _QUANTILES).astype(np.int64)
     with np.errstate(invalid="ignore"):  # a block without numbers has no use for its levels

@@ -25,7 +25,9 @@ def in_groups(rows: Rows, mass: Floats) -> Rows:
     order = np.lexsort((-mass * (~is_number & (rows.bin >= FIRST_CATEGORY)), rows.owner))
     large = np.empty(len(order), bool)
     large[order] = rank_in_run(rows.owner[order]) < _GROUPS
-    category = np.where(large & (mass > 0) | (rows.bin == MISSING), rows.bin, OTHER)
+    category = np.where(
+        large & (mass > 0) & (rows.bin >= FIRST_CATEGORY) | (rows.bin == MISSING), rows.bin, OTHER
+    )
     return rows._replace(bin=np.where(is_number, FIRST_NUMBER + tenth.astype(np.int64), category)).merged()
 
 

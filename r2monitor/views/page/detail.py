@@ -81,8 +81,9 @@ def _longest(model: ShownModel) -> str | None:
 def _remarks(model: ShownModel, scored: SeriesScores | None) -> list[str]:
     remarks = [verdict(model.view)]
     if scored:
-        where = model.snapshot, model.name, scored.window.name
-        remarks += at_fault(*where), within_segments(*where, scored.values["r2"])
+        snapshot, window = model.snapshot, scored.window.name
+        remarks.append(at_fault(snapshot, model.view, window))
+        remarks.append(within_segments(snapshot, model.name, window, scored.values["r2"]))
     told = {one.text for one in model.findings}
     return [one for one in remarks if one and one not in told]
 

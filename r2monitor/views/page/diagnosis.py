@@ -80,6 +80,10 @@ class Diagnosis:
         if quantile := self.model.view.settings.quantile:  # no repair toward the mean would suit it
             return [Told(explain_quantile(scored.values, quantile))]
         told = [self._tell(one) for one in self._parted[:_MOST_TOLD]]
+        if not told and not self.key.dimension and self.calendar.is_live and self._has_broken_input():
+            return [
+                Told("An input has broken. The scores do not show it, but its labels may be yet to come.")
+            ]
         told = told or [Told(explain_level(scored.values, scored.pairs))]
         if self.key.dimension or told[0].segment in self.model.troubled[:1]:
             return told
@@ -87,6 +91,10 @@ class Diagnosis:
             return told[:1] + (self._of_segment() if self._has_outlier() else []) + told[1:]
         # On the page, a segment's present trouble matters more than the model's past.
         return self._of_segment() + told
+
+    def _has_broken_input(self) -> bool:
+        firing = (one.episode for one in self.model.view.periods if one.end is None)
+        return any(isinstance(one, InputEpisode) and one.pages for one in firing)
 
     def _has_outlier(self) -> bool:
         """Whether the worst segment's errors grew so much more than the model's that it has its own fault."""

@@ -102,7 +102,7 @@ groups:
       model:
         refId: A
         expr: |-
-          (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="modest_bias"})
           unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info)))
           * on (namespace, job, model) group_left (page) (
@@ -119,7 +119,7 @@ groups:
       model:
         refId: B
         expr: |-
-          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="modest_bias"})
           unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info)))
           * on (namespace, job, model) group_left (page) (
@@ -127,7 +127,7 @@ groups:
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
             or max by (namespace, job) (r2monitor_build_info)))
           + on (namespace, job, model) group_left () max by (namespace, job, model) (r2monitor_bias_tolerance)
-          or 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          or 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="modest_bias"})
           unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info)))
           * on (namespace, job, model) group_left (page) (
@@ -144,7 +144,7 @@ groups:
       model:
         refId: D
         expr: |-
-          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="modest_bias"})
           unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info)))
           * on (namespace, job, model) group_left (page) (
@@ -152,7 +152,7 @@ groups:
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
             or max by (namespace, job) (r2monitor_build_info)))
           + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
-          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"})
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="modest_bias"})
           unless on (namespace, job, model) max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info)))
           * on (namespace, job, model) group_left (page) (
@@ -191,7 +191,7 @@ groups:
       model:
         refId: A
         expr: |-
-          (max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="segment_bias"})
           unless on (namespace, job, model) (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"}) or max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info))))
           * on (namespace, job, model) group_left (page) (
@@ -208,7 +208,7 @@ groups:
       model:
         refId: D
         expr: |-
-          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="segment_bias"})
           unless on (namespace, job, model) (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"}) or max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info))))
           * on (namespace, job, model) group_left (page) (
@@ -216,7 +216,7 @@ groups:
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
             or max by (namespace, job) (r2monitor_build_info)))
           + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
-          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="segment_bias"})
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="segment_bias"})
           unless on (namespace, job, model) (max by (namespace, job, model) (r2monitor_finding{finding="modest_bias"}) or max by (namespace, job, model) (r2monitor_finding{finding="bias"} or (last_over_time(r2monitor_finding{finding="bias"}[5m])
             unless on (namespace, job, instance) r2monitor_build_info))))
           * on (namespace, job, model) group_left (page) (
@@ -423,7 +423,7 @@ groups:
       model:
         refId: A
         expr: |-
-          (max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="errors_grew"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -438,13 +438,13 @@ groups:
       model:
         refId: B
         expr: |-
-          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="errors_grew"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
             or max by (namespace, job) (r2monitor_build_info)))
           + on (namespace, job, model) group_left () max by (namespace, job, model) (r2monitor_rmse)
-          or 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          or 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="errors_grew"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -459,13 +459,13 @@ groups:
       model:
         refId: D
         expr: |-
-          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="errors_grew"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
             or max by (namespace, job) (r2monitor_build_info)))
           + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
-          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="errors_grew"}))
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="errors_grew"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -502,7 +502,7 @@ groups:
       model:
         refId: A
         expr: |-
-          (max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="worse_than_mean"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -517,13 +517,13 @@ groups:
       model:
         refId: D
         expr: |-
-          0 * ((max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
+          0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="worse_than_mean"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
             or max by (namespace, job) (r2monitor_build_info)))
           + on (namespace, job, model) group_left (instance, dimension, segment) topk by (namespace, job, model) (1, r2monitor_segment_rank == 1)
-          or on (namespace, job, model) 0 * ((max by (namespace, job, model) (r2monitor_finding{finding="worse_than_mean"}))
+          or on (namespace, job, model) 0 * ((max by (namespace, job, model, step) (r2monitor_finding{finding="worse_than_mean"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -548,6 +548,156 @@ groups:
       summary: 'Model {{ $labels.model }} is surely worse than the mean label.{{ if $values.D.Value }} Its worst segment is {{ $values.D.Labels.dimension }}={{ $values.D.Labels.segment }}: http://{{ $values.D.Labels.instance }}/?model={{ with $values.D.Labels.model }}{{ . | urlquery }}{{ end }}&dimension={{ with $values.D.Labels.dimension }}{{ . | urlquery }}{{ end }}&segment={{ with $values.D.Labels.segment }}{{ . | urlquery }}{{ end }}{{ end }}'
       runbook_url: docs/runbooks.md#r2monitorworsethanmean
       dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitorbrokeninput
+    title: R2MonitorBrokenInput
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="broken_input"} or (last_over_time(r2monitor_finding{finding="broken_input"}[5m])
+            unless on (namespace, job, instance) r2monitor_build_info)))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}critical{{ end }}'
+    annotations:
+      summary: 'Model {{ $labels.model }}: the input {{ $labels.step }} looks broken, and the predictions moved with it.'
+      runbook_url: docs/runbooks.md#r2monitorbrokeninput
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitorinputchanged
+    title: R2MonitorInputChanged
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="odd_input"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 15m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: 'Model {{ $labels.model }}: {{ $labels.step }} is far from its usual state.'
+      runbook_url: docs/runbooks.md#r2monitorinputchanged
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitorworsethanbaseline
+    title: R2MonitorWorseThanBaseline
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="worse_than_baseline"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 1h
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} surely loses to its baseline, with {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} times its loss.
+      runbook_url: docs/runbooks.md#r2monitorworsethanbaseline
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitornopredictions
+    title: R2MonitorNoPredictions
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="no_predictions"})
+          unless on (namespace, job, model) (r2monitor_model_info unless on (namespace, job, model, instance) r2monitor_finding{finding="no_predictions"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 0s
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} has made no prediction for {{ humanizeDuration $values.A.Value }}.
+      runbook_url: docs/runbooks.md#r2monitornopredictions
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitornolabels
     title: R2MonitorNoLabels
     condition: C
@@ -560,7 +710,7 @@ groups:
       model:
         refId: A
         expr: |-
-          (max by (namespace, job, model) (r2monitor_finding{finding="no_labels"})
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="no_labels"})
           unless on (namespace, job, model) (r2monitor_model_info unless on (namespace, job, model, instance) r2monitor_finding{finding="no_labels"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
@@ -598,7 +748,7 @@ groups:
       model:
         refId: A
         expr: |-
-          (max by (namespace, job, model) (r2monitor_finding{finding="late_pairs"}))
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="late_pairs"}))
           * on (namespace, job, model) group_left (page) (
             max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
             or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
@@ -622,6 +772,117 @@ groups:
     annotations:
       summary: 'Model {{ $labels.model }} keeps getting pairs too old to be scored: {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} so far.'
       runbook_url: docs/runbooks.md#r2monitorlatepairs
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitornothingmatches
+    title: R2MonitorNothingMatches
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="nothing_matches"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 30m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: 'Model {{ $labels.model }}: {{ printf (or (and (or (ge $values.A.Value 100.0) (le $values.A.Value -100.0)) "%.0f") "%.3g") $values.A.Value | reReplaceAll "^-" "" }} labels in a row found no prediction.'
+      runbook_url: docs/runbooks.md#r2monitornothingmatches
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitoridsreused
+    title: R2MonitorIdsReused
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="reused_ids"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 15m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} has predictions ignored, as their ids are not new.
+      runbook_url: docs/runbooks.md#r2monitoridsreused
+      dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
+  - uid: r2monitoridsshared
+    title: R2MonitorIdsShared
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (namespace, job, model, step) (r2monitor_finding{finding="shared_ids"}))
+          * on (namespace, job, model) group_left (page) (
+            max by (namespace, job, model, page) (last_over_time(r2monitor_model_info{page="true"}[5m]))
+            or on (namespace, job, model) max by (namespace, job, model, page) (last_over_time(r2monitor_model_info[5m]))
+            or max by (namespace, job) (r2monitor_build_info))
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: C
+        type: math
+        expression: is_number($A) || is_inf($A)
+    for: 15m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: '{{ if eq (print $$labels.page) "false" }}info{{ else }}warning{{ end }}'
+    annotations:
+      summary: Model {{ $labels.model }} seems to be scored on another model's labels.
+      runbook_url: docs/runbooks.md#r2monitoridsshared
       dashboard_url: '{{ externalURL }}d/r2monitor-model?var-job={{ with $labels.job }}{{ . | urlquery }}{{ end }}&var-model={{ with $labels.model }}{{ . | urlquery }}{{ end }}'
   - uid: r2monitorrecordsexpiring
     title: R2MonitorRecordsExpiring
