@@ -108,6 +108,13 @@ def test_a_lasting_harmless_change_becomes_the_usual():
     assert (pd.Timestamp(alarm["end"]) - pd.Timestamp(alarm["began"])).days == 7
 
 
+def test_a_backfill_of_another_season_is_no_alarm(offline):
+    daemon, rows = learned(offline), trips(2000, 1, START - 200 * DAY)
+    daemon.wait("1s")
+    daemon.post(records(rows.assign(distance=rows.distance * 3).drop(columns="label")))
+    assert not any(daemon.metrics().by("input", "input_alarm").values())
+
+
 def test_one_prediction_a_day_is_watched_too():
     rows = trips(300, every=DAY).drop(columns=["label", "id"])
     report = r2monitor.backtest(

@@ -1,5 +1,6 @@
 """The page of a running daemon as it refreshes, /v1/status, and the demo."""
 
+import re
 import time
 from itertools import islice
 
@@ -59,9 +60,9 @@ def test_the_demo_still_turns_red_and_green_after_twelve_minutes(offline):
     plant, rows = demo.FaultyPlant(None), []
     for features, label in islice(plant._stream, 5000):
         healthy = plant._model.predict_one(features)
-        features[demo._SENSOR] += demo._SENSOR_ERROR
+        features[demo._FAULTY_SENSOR] += demo._SENSOR_ERROR
         rows.append([f"{label:.3f},{one:.3f}" for one in (healthy, plant._model.predict_one(features))])
-    daemon, random = offline(demo._CONFIG.replace("sources: []", "")), np.random.default_rng(0)
+    daemon, random = offline(re.sub(r"sources: .*|inputs: .*", "", demo._CONFIG)), np.random.default_rng(0)
     found = {}
     for second in range(0, 780, 5):
         faulty = demo._FAULT_STARTS <= second % demo._CYCLE < demo._FAULT_ENDS
@@ -75,4 +76,4 @@ def test_the_demo_still_turns_red_and_green_after_twelve_minutes(offline):
             found[second] = [
                 one.kind.name for one in present_findings(daemon.view().snapshot.models[0], daemon.now)
             ]
-    assert found == {740: ["bias", "segment_bias"], 770: []}
+    assert found == {740: ["bias", "odd_input", "segment_bias"], 770: []}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from r2monitor.config.schema import PREDICTION
-from r2monitor.core.arrays import Floats, Ints, Table
+from r2monitor.core.arrays import Bools, Floats, Ints, Table
 from r2monitor.engine.inputs.watches import Watches
 from r2monitor.stats.episode import AlarmEvent
 from r2monitor.stats.inputs import bins as b
@@ -24,7 +24,7 @@ class _Closed(NamedTuple):
     model: int
     interval: int
     watches: list[int]  # the prediction's first
-    times: list[tuple[int, int]]
+    times: list[tuple[int, int, bool]]  # the first and the last, and whether it is of a backfill
 
 
 class BlockTest:
@@ -39,11 +39,11 @@ class BlockTest:
         self._owners: list[int] = []
         self.events: list[tuple[int, AlarmEvent]] = []  # with their models
 
-    def add(self, model: int, time: Ints, interval: int, codes: Mapping[int, b.Codes]) -> None:
-        """`codes` are by watch."""
+    def add(self, model: int, time: Ints, old: Bools, interval: int, codes: Mapping[int, b.Codes]) -> None:
+        """`time` is how far the model had got, and `old` marks a backfill. `codes` are by watch."""
         made, opened = self._made[model], self._watches.table["open"]
         held, start = int(made["block_size"]), int(made["block_start"])
-        time = np.maximum(np.maximum.accumulate(time), made["reached"])
+        time = np.maximum.accumulate(time)
         done, ends = 0, block_ends(time, held, start)
         if ends:
             done, starts = ends[-1], [-held, *ends[:-1]]
@@ -51,6 +51,7 @@ class BlockTest:
                 (
                     start if first < 0 else time.item(first),
                     time.item(end - 1) if end else int(made["reached"]),
+                    old.item(max(end - 1, 0)),
                 )
                 for first, end in zip(starts, ends, strict=True)
             ]

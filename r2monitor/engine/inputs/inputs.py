@@ -9,7 +9,7 @@ import numpy as np
 from r2monitor.config.schema import PREDICTION
 from r2monitor.core.arrays import Floats, Ints, Table, blank_row, grown, run_starts, stable_order
 from r2monitor.core.batch import CODE, Batch
-from r2monitor.core.timebase import NEVER
+from r2monitor.core.timebase import DAY, NEVER
 from r2monitor.engine.clocks import Clocks
 from r2monitor.engine.inputs.alarm import BlockTest
 from r2monitor.engine.inputs.watches import Watches
@@ -25,13 +25,14 @@ from r2monitor.store import schema as s
 from r2monitor.store.input_schema import SavedMade, SavedWatchTable
 
 HISTOGRAM_BUCKETS = 12  # in a window; each has many bins, so there are fewer than for scores
+_BACKFILL = 3 * DAY  # behind the newest predictions
 _RECENT_DELAYS = 2000  # pairs
 VALUES, NUMBERS, TEXTS, SUM = range(4)  # the fields of `totals`
 
 _MADE = blank_row(
     predictions=0,
     arrived=NEVER,  # the wall time of the latest
-    reached=NEVER,  # the newest time of any
+    reached=NEVER,  # the time that the latest had got to
     block_start=NEVER,
     block_size=0,
     level=[0.0, 0.0],  # the usual mean and spread of a block of predictions
@@ -144,12 +145,13 @@ class Inputs:
         """They come in order of arrival."""
         models = self._models
         records, model = _by_model(records, model)
-        self.clocks.arrive(model, records.time, models.interval[models.profile], now)
+        reached, _ = self.clocks.arrive(model, records.time, models.interval[models.profile], now)
+        old = reached - records.time > _BACKFILL
         columns, test = list(self._columns(model)), BlockTest(self.watches, self.made)
         codes = {one.name: self._codes(records, one.name, model, one, learn=True) for one in columns}
         for number, rows in _runs(model):
             own = {watch: codes[name][rows] for name, watch in self.watches.of_model[number].items()}
-            test.add(number, records.time[rows], models.settings(number).bias.block_interval, own)
+            test.add(number, reached[rows], old[rows], models.settings(number).bias.block_interval, own)
         if usual := test.run():
             self.usual.add(usual)
         self.events += [Event(SeriesKey(models.known[number].name), event) for number, event in test.events]

@@ -42,6 +42,7 @@ class Block(NamedTuple):
 
     first: int  # times
     last: int
+    backfill: bool  # it tells what was usual once, and nothing of the present
     interval: int  # the model's block interval
     shifts: list[float]  # of the predictions' mean and spread from the usual
     limits: list[tuple[float, float]]  # for each: the least shift that matters, and the blocks' usual scatter
@@ -65,10 +66,12 @@ class Judge:
     def step(self, own: Measured, codes: Codes, block: Block) -> bool:
         """Returns whether the block joins the usual."""
         watch, (measures, new_bins) = self._watch, self._measures(own, codes)
-        now = watch.generations[-1]
+        if block.backfill and watch.suspicion:
+            return False
+        now, tested = watch.generations[-1], not block.backfill and usual_blocks(watch) >= READY_BLOCKS
         familiar = all(map(le, now.low, measures)) and all(map(le, measures, now.high))
         if not (familiar and len(measures) <= len(now.low)):
-            if usual_blocks(watch) >= READY_BLOCKS and (odd := self._odd_measure(measures)) is not None:
+            if tested and (odd := self._odd_measure(measures)) is not None:
                 self._suspect(odd, measures, new_bins, own.top, block)
                 return False
             _widen(now, measures, measures)
