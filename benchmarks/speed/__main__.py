@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import brokers, client, files, footprint, http, joins, polled, shapes, soak
+from benchmarks.speed import brokers, client, features, files, footprint, http, joins, polled, shapes, soak
 from benchmarks.speed.run import Run
 from benchmarks.tables import print_table
 
@@ -18,6 +18,7 @@ PARTS = {
     "backlog": files.backlog,
     "flights": files.flights,
     "shapes": shapes.measure,
+    "features": features.measure,
     "http": http.measure,
     "kafka": brokers.kafka,
     "redis": brokers.redis,

@@ -98,6 +98,8 @@ def _pathway(run, work, paths):
 
 def beside_pathway(run):
     """All the predictions, then all their labels in random order. Pathway has no room for the largest."""
+    if "PATHWAY_PYTHON" not in os.environ:
+        raise SystemExit("Set PATHWAY_PYTHON to a Python that has Pathway; see docs/performance.md.")
     for count in (run.size(100_000), run.size(1_000_000)):
         work = Workload(count, seed=run.seed)
         sides = predictions(work), labels(work, work.rng.permutation(count))

@@ -103,13 +103,19 @@ class _Row(msgspec.Struct, gc=False):
     label: float
 
 
-def parse_only(path):
+def parse_only(path, row=_Row):
     """The quickest parser alone. Returns the number of records."""
-    decoder, count = msgspec.json.Decoder(_Row), 0
+    decoder, count = msgspec.json.Decoder(row), 0
     with path.open("rb") as file:
         while piece := file.read(128 * 1024) + file.readline():
             count += len(decoder.decode_lines(piece))
     return count
+
+
+def parse_fields(path, names):
+    """The same, for records with these further fields."""
+    row = msgspec.defstruct("Row", names, bases=(_Row,), gc=False)
+    return parse_only(path, row)
 
 
 def halves(lines):

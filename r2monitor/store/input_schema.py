@@ -79,6 +79,7 @@ class SavedMade(Struct):
     reached: Array
     block_start: Array
     block_size: Array
+    closed: Array
     level: Array
     level_variance: Array
     blocks: Array

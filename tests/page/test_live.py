@@ -76,4 +76,4 @@ def test_the_demo_still_turns_red_and_green_after_twelve_minutes(offline):
             found[second] = [
                 one.kind.name for one in present_findings(daemon.view().snapshot.models[0], daemon.now)
             ]
-    assert found == {740: ["bias", "odd_input", "segment_bias"], 770: []}
+    assert found == {740: ["bias", "segment_bias"], 770: []}

@@ -1,12 +1,14 @@
 """Gathers each model's predictions into blocks, and runs the test for a broken input on those that close."""
 
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from r2monitor.config.schema import PREDICTION
 from r2monitor.core.arrays import Bools, Floats, Ints, Table
+from r2monitor.core.timebase import SECOND
 from r2monitor.engine.inputs.watches import Watches
 from r2monitor.stats.episode import AlarmEvent
 from r2monitor.stats.inputs import bins as b
@@ -14,6 +16,8 @@ from r2monitor.stats.inputs.blocks import NO_CODE, Measured, as_rows, block_ends
 from r2monitor.stats.inputs.judge import Block, Judge
 from r2monitor.stats.tallies import Rows
 
+# An alarm needs a whole block interval. So where blocks fill within seconds, a sample of them is as quick.
+_ALL_TESTED, _QUICK, _ONE_IN = 200, 2 * SECOND, 8
 _LEVEL_BLOCKS = 100
 _MATTERS = 0.25  # of the predictions' standard deviation
 
@@ -45,22 +49,23 @@ class BlockTest:
         held, start = int(made["block_size"]), int(made["block_start"])
         time = np.maximum.accumulate(time)
         done, ends = 0, block_ends(time, held, start)
-        if ends:
-            done, starts = ends[-1], [-held, *ends[:-1]]
-            times = [
-                (
-                    start if first < 0 else time.item(first),
-                    time.item(end - 1) if end else int(made["reached"]),
-                    old.item(max(end - 1, 0)),
-                )
-                for first, end in zip(starts, ends, strict=True)
-            ]
-            self._closed.append(_Closed(model, interval, list(codes), times))
+        blocks, count = [], int(made["closed"])
+        for first, done in pairwise([-held, *ends]):
+            began, last = (
+                start if first < 0 else time.item(first),
+                time.item(done - 1) if done else int(made["reached"]),
+            )
+            count += 1
+            if count <= _ALL_TESTED or last - began >= _QUICK or not count % _ONE_IN:
+                blocks.append((first, done, (began, last, old.item(max(done - 1, 0)))))
+        if blocks:
+            self._closed.append(_Closed(model, interval, list(codes), [times for *_, times in blocks]))
             for watch, own in codes.items():
-                self._codes += opened[watch, :held].copy(), own[:done]
-                self._sizes += map(int.__sub__, ends, starts)
-                self._owners += [watch] * len(ends)
-            held = 0
+                self._codes.append(opened[watch, : max(-blocks[0][0], 0)].copy())
+                self._codes += [own[max(first, 0) : end] for first, end, _ in blocks]
+                self._sizes += [end - first for first, end, _ in blocks]
+                self._owners += [watch] * len(blocks)
+        held, made["closed"] = 0 if ends else held, count
         for watch, own in codes.items():
             opened[watch, held : held + len(own) - done] = own[done:]
         if not held and done < len(time):

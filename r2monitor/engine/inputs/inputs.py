@@ -8,7 +8,7 @@ import numpy as np
 
 from r2monitor.config.schema import PREDICTION
 from r2monitor.core.arrays import Floats, Ints, Table, blank_row, grown, run_starts, stable_order
-from r2monitor.core.batch import CODE, Batch
+from r2monitor.core.batch import CODE, Batch, field_columns
 from r2monitor.core.timebase import DAY, NEVER
 from r2monitor.engine.clocks import Clocks
 from r2monitor.engine.inputs.alarm import BlockTest
@@ -35,9 +35,10 @@ _MADE = blank_row(
     reached=NEVER,  # the time that the latest had got to
     block_start=NEVER,
     block_size=0,
+    closed=0,  # blocks
     level=[0.0, 0.0],  # the usual mean and spread of a block of predictions
     level_variance=[0.0, 0.0],
-    blocks=0,
+    blocks=0,  # that those two are learned from
     delay=[0.0, 0.0],  # from a prediction to its label: a fading sum, and the number of pairs in it
 )
 
@@ -130,7 +131,7 @@ class Inputs:
             )
 
     def _codes(self, records: Batch, name: str, model: Ints, column: _Column, learn: bool) -> b.Codes:
-        """The rows are in order of model. Categories get their bins."""
+        """Categories get their bins. Rows that have codes must be in order of model."""
         if name == PREDICTION:
             return b.codes_of(records.prediction, None, len(records))
         codes: b.Codes = records.columns.get(CODE + name, np.zeros(len(records), np.uint32))
@@ -186,14 +187,15 @@ class Inputs:
         self, column: _Column, slots: Slots, model: Ints, codes: b.Codes, *fields: Floats | None
     ) -> Rows:
         rows = column.rows
-        watch = column.watch[model[rows] if model[0] != model[-1] else model[:1]]
+        watch = column.watch[model[rows] if slots.model[0] != slots.model[-1] else model[:1]]
         own = (None if one is None else one[rows] for one in fields)
         bins = self.watches.bins(watch, codes[rows])
         return histogram(column.watch[slots.model], bins, slots.time, slots.of_row[rows], *own)
 
     def add_pairs(self, pairs: Batch, model: Ints, end: Ints) -> None:
         """`end` is by model: the earliest that its windows of pairs can end."""
-        pairs, model = _by_model(pairs, model)
+        if any(name.startswith(CODE) for name in pairs.columns):
+            pairs, model = _by_model(pairs, model)
         self._note_delays(pairs, model)
         weight, residual = m.weights(pairs), pairs.label - pairs.prediction
         weighted = residual if weight is None else weight * residual
@@ -248,7 +250,7 @@ def _by_model(records: Batch, model: Ints) -> tuple[Batch, Ints]:
     if model.min() == model.max():
         return records, model
     order = stable_order(model)
-    return records.take(order), model.take(order)
+    return records.with_columns(**field_columns(dict.fromkeys(records.fields))).take(order), model.take(order)
 
 
 def _runs(model: Ints) -> Iterator[tuple[int, slice]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from r2monitor.core.arrays import Floats, Ints, group_by, rank_in_run
+from r2monitor.core.arrays import Floats, Ints, dense, rank_in_run
 from r2monitor.stats.inputs.bins import FIRST_CATEGORY, FIRST_NUMBER, MISSING, OTHER
 from r2monitor.stats.tallies import Rows
 
@@ -75,7 +75,11 @@ def parts_in_errors(groups: Rows, size: int) -> tuple[Floats, Floats]:
 
 def histogram(owner: Ints, bins: Ints, time: Ints, slot: Ints, *fields: Floats | None) -> Rows:
     """Sums records by slot and bin. `owner` and `time` are by slot. A field of None counts the records."""
-    group, last = group_by(slot, bins)
-    counts = np.bincount(group, minlength=len(last))
-    sums = np.array([counts if one is None else np.bincount(group, one, len(last)) for one in fields], float)
-    return Rows(owner[slot[last]], bins[last], time[slot[last]], sums)
+    width = int(bins.max()) + 1
+    cell, cells = slot * width + bins, np.arange(min(len(owner) * width, len(bins) + 1))
+    if len(cells) > len(cell):  # most would be empty
+        cell, cells = dense(cell)
+    counts = np.bincount(cell, minlength=len(cells))
+    sums = np.array([counts if one is None else np.bincount(cell, one, len(cells)) for one in fields], float)
+    used = cells[counts > 0]
+    return Rows(owner[used // width], used % width, time[used // width], sums[:, counts > 0])
