@@ -1,6 +1,7 @@
 """Takes batches of lone predictions and labels, and gives back the pairs that they complete."""
 
-from collections.abc import Callable, Iterator
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from r2monitor.config.schema import Config
 from r2monitor.core.arrays import Ints, Table, is_sorted, rank_in_run, run_starts
 from r2monitor.core.batch import Batch, Names
+from r2monitor.core.errors import StateError
 from r2monitor.core.timebase import NEVER
 from r2monitor.join import rows as r
 from r2monitor.join import upgrade
@@ -19,7 +21,7 @@ from r2monitor.join.keys import by_id, keys_of
 from r2monitor.join.match import Meeting
 from r2monitor.join.rivals import meet_rivals, takes_part
 from r2monitor.join.variants import variants_of
-from r2monitor.store.checkpoint import Checkpoint
+from r2monitor.store.checkpoint import Checkpoint, damaged
 from r2monitor.store.join_schema import SavedJoin
 
 _AT_ONCE, _FEWEST_AT_ONCE = 65_536, 64  # records
@@ -41,12 +43,15 @@ class Join:
         self.store = self.keeper.store
         self.configure(config)
         if saved and saved.format1:
-            upgrade.open_accounts(saved.format1, self._accounts, saved.heard_until)
-            for rows, damaged in upgrade.old_rows(self._db, saved.format1, self._accounts, self._settings):
-                self.store.put(rows)
-                self.store.damaged += damaged
-                if self.store.recent.size > self.store.step_bytes:
-                    self.store.write()
+            try:
+                upgrade.bring_over(self._db, saved, self.store, self._accounts, self._settings)
+            except sqlite3.DatabaseError as error:
+                raise damaged(checkpoint.folder, error) from None
+            except OSError as error:
+                raise StateError(
+                    f"Cannot convert the join in {checkpoint.folder}: {error}. That takes free space of "
+                    "half the state's size. Nothing was overwritten."
+                ) from None
 
     def configure(self, config: Config) -> None:
         self._settings = config.model_settings()
@@ -59,23 +64,19 @@ class Join:
         pairs, fates = [], [np.zeros(0, np.int8)]
         for some in self._pieces(records):
             made, own = self._add(some, now)
-            pairs += made
+            pairs.append(made)
             fates.append(own)
             self.keeper.keep_within_limits()
-        return Joined(Batch.concat(pairs) if pairs else None, np.concatenate(fates))
+        return Joined(_together(pairs), np.concatenate(fates))
 
     def _pieces(self, records: Batch) -> Iterator[Batch]:
         """Even ones, and small enough for the store to keep within its limits in between."""
         at_once = min(max(self.store.step_bytes // 128, _FEWEST_AT_ONCE), _AT_ONCE)
         count = -(-len(records) // at_once)
         for n in range(count):
-            yield (
-                records.take(slice(n * len(records) // count, (n + 1) * len(records) // count))
-                if count > 1
-                else records
-            )
+            yield records.take(slice(n * len(records) // count, (n + 1) * len(records) // count))
 
-    def _add(self, records: Batch, now: int | None) -> tuple[list[Batch], NDArray[np.int8]]:
+    def _add(self, records: Batch, now: int | None) -> tuple[Batch, NDArray[np.int8]]:
         """Most batches take one round. An id needs more if one of its rows runs out between its records."""
         clock = np.maximum(np.maximum.accumulate(records.time), self.clocks.record)
         self.clocks.record = int(clock[-1])
@@ -89,7 +90,7 @@ class Join:
             left, ids = left[undone], ids[undone]
         rows, by = r.concat([one[0] for one in made]), np.concatenate([one[1] for one in made])
         order = _in_order(rows, by)
-        return [self._as_pairs(r.take(rows, order), records.origin.take(by.take(order)))][: len(rows)], fates
+        return self._as_pairs(r.take(rows, order), records.origin.take(by.take(order))), fates
 
     def _as_rows(self, records: Batch, arrived: Ints | int) -> Table:
         assert records.id is not None
@@ -125,12 +126,8 @@ class Join:
             if not present.all():
                 self.store.remove(source[~present & ~is_new])
                 rows, ids = r.where(rows, present), run_starts(ids[present]).cumsum() - 1
-                is_new, rewritten, source, account = (
-                    is_new[present],
-                    rewritten[present],
-                    source[present],
-                    account[present],
-                )
+                is_new, rewritten = is_new[present], rewritten[present]
+                source, account = source[present], account[present]
         meeting = Meeting(rows, ids, is_new, account, self._accounts)
         fates[source[is_new]] = meeting.fate[is_new]
         ready = rows["status"][meeting.pairs] == r.MATCHED
@@ -194,7 +191,7 @@ class Join:
             arrived = self.clocks.record if now is None else now
             met.append(meet_rivals(some, arrived, self.store, self._accounts, self._settings))
             self.keeper.keep_within_limits()
-        return Batch.concat(found) if (found := [one for one in met if one]) else None
+        return _together(met)
 
     def delete(self, model: str) -> bool:
         return self._accounts.close(model)
@@ -232,6 +229,11 @@ class Join:
 
     def written(self) -> None:
         self.store.checkpointed()
+
+
+def _together(parts: Sequence[Batch | None]) -> Batch | None:
+    filled = [one for one in parts if one]
+    return Batch.concat(filled) if filled else None
 
 
 def _in_order(pairs: Table, completed_by: Ints) -> Ints:

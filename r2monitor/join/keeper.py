@@ -11,7 +11,7 @@ from r2monitor.join import rows as r
 from r2monitor.join.accounts import DELETED, Accounts
 from r2monitor.join.expiry import END_OF_TIME, Clocks, Deadlines
 from r2monitor.join.storage.row_file import RowFile
-from r2monitor.join.storage.store import Found, Store, side_of, status_of
+from r2monitor.join.storage.store import Store, side_of, status_of
 from r2monitor.store.join_schema import SavedJoin, SavedJoinFiles
 
 _LOOKS = 100  # at the same rows within one `wait` or `settle`, at most
@@ -103,11 +103,8 @@ class Keeper:
         rows, addresses = self.store.all_of(file)
         chosen = ((rows["status"] == r.SETTLING) & (self._accounts.of_rows(rows) != DELETED)).nonzero()[0]
         self.released.append(release(rows, chosen))
-        self.replace(Found(r.take(rows, chosen), addresses[chosen]))
-
-    def replace(self, found: Found) -> None:
-        self.store.remove(found.addresses)
-        self.store.put(found.rows)
+        self.store.remove(addresses[chosen])
+        self.store.put(r.take(rows, chosen))
 
     def keep_within_limits(self) -> None:
         """Of memory and disk. Matched ids go first, then pairs stop settling, and then the rest expire."""

@@ -14,8 +14,9 @@ from r2monitor.core.timebase import NEVER
 from r2monitor.join import rows as r
 from r2monitor.join.accounts import Accounts
 from r2monitor.join.keys import spread
+from r2monitor.join.storage.store import Store
 from r2monitor.join.variants import variants_of
-from r2monitor.store.join_schema import Format1Join
+from r2monitor.store.join_schema import Format1Join, SavedJoin
 
 _AT_ONCE = 20_000
 
@@ -36,7 +37,24 @@ class _Record(msgspec.Struct, array_like=True, gc=False):
 _decode = msgspec.msgpack.Decoder(dict[int, list[_Record]]).decode  # each id's records, by its tag
 
 
-def open_accounts(old: Format1Join, accounts: Accounts, now: int) -> None:
+def bring_over(
+    db: sqlite3.Connection,
+    saved: SavedJoin,
+    store: Store,
+    accounts: Accounts,
+    settings: Mapping[str | None, ModelSettings],
+) -> None:
+    """The old tables stay until the first checkpoint, which drops them as it names the new files."""
+    assert saved.format1
+    _open_accounts(saved.format1, accounts, saved.heard_until)
+    for rows, damaged in _old_rows(db, saved.format1, accounts, settings):
+        store.put(rows)
+        store.damaged += damaged
+        if store.recent.size > store.step_bytes:
+            store.write()
+
+
+def _open_accounts(old: Format1Join, accounts: Accounts, now: int) -> None:
     numbers = accounts.of_names(Names(np.arange(len(old.counts)), [name for name, _ in old.counts]))
     accounts.table["last_record"][numbers] = now
     for number, (_, counts) in zip(numbers, old.counts, strict=True):
@@ -44,7 +62,7 @@ def open_accounts(old: Format1Join, accounts: Accounts, now: int) -> None:
             accounts.table[name][number] = value or 0
 
 
-def old_rows(
+def _old_rows(
     db: sqlite3.Connection, old: Format1Join, accounts: Accounts, settings: Mapping[str | None, ModelSettings]
 ) -> Iterator[tuple[Table, int]]:
     """The rows in pieces, each with the number of entries that were too damaged to read."""
