@@ -99,7 +99,7 @@ def ranked_first(rng, name):
     rows, results = history(name), []
     for column in _inputs(name):
         for fault in _faults(rows[column]):
-            some = rows[(start := int(rng.integers(len(rows) - 3000))) : start + 3000]
+            some = rows[(start := int(rng.integers(max(len(rows) - 3000, 1)))) : start + 3000]
             broken = _with_fault(name, some, column, fault, rng.random(len(some)) < 0.3, rng)
             before, after = (((one.label - one.prediction) ** 2).mean() ** 0.5 for one in (some, broken))
             if after >= 1.2 * before:
