@@ -97,10 +97,10 @@ def file_source(folder, config, paths, pairs, r2, **source):
 
 
 def replay(folder, config, paths, r2):
-    """Less the start-up, which is what a file of one pair costs."""
+    """Less the start-up, which is what 300 pairs cost: enough to close a block, and so to import river."""
     (folder / "replay.yaml").write_text(json.dumps(config))
     tiny = folder / "tiny.ndjson"
-    tiny.write_text('{"time":1767225600,"prediction":1,"label":2}\n')
+    tiny.write_text("".join(f'{{"time":{1767225600 + n},"prediction":1,"label":{n}}}\n' for n in range(300)))
 
     def run(*inputs):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
