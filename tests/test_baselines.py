@@ -109,6 +109,30 @@ def test_a_gross_fault_of_the_last_days_is_not_lost_in_the_month(offline):
     assert re.match("challenger is worse .* in the last 24h", status(daemon)["challenger"]["verdict"])
 
 
+def test_a_long_table_whose_id_is_the_series_is_compared_day_by_day():
+    rng, rows = np.random.default_rng(0), orders(count=3000)
+    rows = rows.assign(id=rows.id % 10, time=START - DAY * (rows.id // 10), label=rng.poisson(3, 3000))
+    table = pd.DataFrame(of_model(rows, "champion", "label") + of_model(rows, "challenger", "label"))
+    score = r2monitor.backtest(table, baseline="champion").to_dict()["scores"][0]
+    assert (score["skill_pairs"], score["skill"]) == (
+        3000,
+        approx(skill_of(rows.label, rows.challenger, rows.champion)),
+    )
+
+
+def test_a_table_without_times_gets_a_verdict():
+    table = orders()[["label", "challenger", "champion"]]
+    result = r2monitor.backtest(table, prediction=["challenger", "champion"], baseline="champion").to_dict()
+    assert result["models"][0]["verdict"].startswith("challenger is better")
+
+
+def test_a_baseline_in_new_units_starts_the_comparison_afresh(offline):
+    daemon, rows = offline("defaults: {baseline: champion}"), orders()
+    daemon.post(of_model(rows, "champion", "label") + of_model(rows, "challenger", "label"))
+    daemon.reconfigure("defaults: {baseline: champion}\nmodels: {champion: {transform: {prediction: 2}}}")
+    assert daemon.metrics().total("skill_pairs") == 0
+
+
 def test_another_baseline_starts_afresh(offline):
     daemon, rows = offline("defaults: {baseline: champion}"), orders()
     daemon.post(of_model(rows, "champion", "label") + of_model(rows, "challenger", "label"))

@@ -115,6 +115,40 @@ def test_a_backfill_of_another_season_is_no_alarm(offline):
     assert not any(daemon.metrics().by("input", "input_alarm").values())
 
 
+def test_an_input_that_went_missing_for_good_may_return_in_other_units():
+    rows = trips(40_000)
+    distance = rows.distance.mask(rows.index > 10_000).mask(rows.index > 30_000, rows.distance * 60)
+    alarms = r2monitor.backtest(rows.assign(distance=distance), inputs=["distance"]).to_dict()["alarms"]
+    assert [one["reason"] for one in alarms if one["kind"] == "input"] == ["missing", "range"]
+
+
+def test_the_weekday_and_a_mostly_zero_amount_are_no_alarm():
+    rows, rng = trips(150_000, every=17).drop(columns=["label", "id"]), np.random.default_rng(1)
+    day = pd.to_datetime(rows.time, unit="s").dt
+    inputs = {"name": day.day_name(), "number": day.weekday, "weekend": day.weekday > 4}
+    inputs["refund"] = rng.lognormal(5, 1, len(rows)) * (rng.random(len(rows)) < 0.03)
+    rows = rows.assign(**inputs, prediction=rows.prediction + 10 * inputs["weekend"])
+    alarms = r2monitor.backtest(rows, inputs=list(inputs)).to_dict()["alarms"]
+    assert [(one["input"], one["paged"]) for one in alarms] == [("prediction", False)]  # the first weekend
+
+
+def test_names_are_withdrawn_once_an_input_shows_itself_to_be_ids(offline):
+    daemon, rows = offline("defaults: {inputs: [who]}"), trips(20_000)
+    for part in np.array_split(rows.index, 40):
+        daemon.post(records(rows.loc[part].assign(who=[f"Patient {n // 24}" for n in part])))
+        daemon.core.flush()
+    assert b"Patient" not in status_page(daemon.view(), {"model": "default", "window": "30d"})
+
+
+def test_an_input_that_is_added_later_is_not_missing_from_the_predictions_that_wait(offline):
+    daemon, rows = offline("defaults: {windows: [30d]}"), trips(400)
+    daemon.post(records(rows[:200].drop(columns="label")))
+    daemon.reconfigure("defaults: {windows: [30d], inputs: [stops]}")
+    daemon.post(records(rows[200:].drop(columns="label")) + records(rows[["id", "label"]]))
+    [scores] = daemon.view().snapshot.inputs
+    assert sum(one.pairs for one in scores.error_bins(scores.keys.index(("default", "stops")))) == 200
+
+
 def test_one_prediction_a_day_is_watched_too():
     rows = trips(300, every=DAY).drop(columns=["label", "id"])
     report = r2monitor.backtest(

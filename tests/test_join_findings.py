@@ -51,7 +51,14 @@ def updated_estimates(day, n, y, rng):
     return {"id": key, "prediction": y - 9}, {"id": key, "prediction": y - 1}, {"id": key, "label": y}
 
 
+def corrected_labels(day, n, y, rng):
+    key = f"{day}-{n}"
+    predictions = [{"id": key, "model": name, "prediction": y + rng.normal(0, 5)} for name in "ab"]
+    return *predictions, {"id": key, "label": y + rng.normal()}, {"id": key, "label": y}
+
+
 CASES = {
+    "corrected labels": (corrected_labels, None),
     "ids start again": (restarting, "reused_ids"),
     "letter case": (other_case, "nothing_matches"),
     "unrelated sizes": (unrelated, "shared_ids"),

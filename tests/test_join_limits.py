@@ -70,6 +70,17 @@ def test_what_was_evicted_just_before_a_crash_is_counted(offline):
     assert (get("pairs_total"), get("join_damaged_total")) == (1000, 0)
 
 
+@pytest.mark.parametrize("more", [1500, 10_000])
+def test_a_crash_at_the_limit_loses_no_pair(offline, more):
+    daemon = offline("join_max_size: 1MB")
+    daemon.post(predictions(range(17_000)))
+    daemon.restart()
+    assert daemon.post(labels(range(2000, 17_000, 15)))["join"]["matched"] == 1000
+    daemon.post(predictions(range(17_000, 17_000 + more)))
+    daemon.restart(crash=True)
+    assert daemon.metrics()("pairs_total") == 1000
+
+
 @pytest.fixture
 def disk(monkeypatch):
     """Set its "size" to limit the join's files."""

@@ -22,11 +22,16 @@ class Comparisons:
         )  # that the tallies are against
 
     def configure(self) -> None:
-        self.forget(
+        self._forget(
             [model for model, name in self._baselines.items() if self._models.baseline(model) != name]
         )
 
-    def forget(self, models: list[int]) -> None:
+    def forget_model(self, number: int) -> None:
+        """Its own comparisons, and those with it."""
+        name = self._models.known[number].name
+        self._forget([number, *(model for model, baseline in self._baselines.items() if baseline == name)])
+
+    def _forget(self, models: list[int]) -> None:
         if gone := [model for model in models if self._baselines.pop(model, None)]:
             self._tallies.forget(gone)
 
@@ -37,11 +42,12 @@ class Comparisons:
         both = losses(
             pairs.label, pairs.prediction, pairs.columns["rival"], models.quantile[models.profile[model]]
         )
-        slots = Slots(model, pairs.time, end, models.window_sizes, BUCKETS)
+        sizes = [window.size for window in models.time_windows]  # the interval needs a replay's buckets too
+        slots = Slots(model, pairs.time, end, sizes, BUCKETS)
         fields = [(weight > 0).astype(float), weight, *(weight * loss for loss in both)]
         rows = Rows(slots.model, 0 * slots.model, slots.time, np.array(list(map(slots.groups.sum, fields))))
         self._tallies.add(rows.where(rows.sums[0] > 0))
-        self._tallies.tidy(lambda rows: aged(rows, rows.owner, models, end, BUCKETS))
+        self._tallies.tidy(lambda rows: aged(rows, rows.owner, models, end, sizes, BUCKETS))
         self._baselines |= {one: models.baseline(one) or "" for one in set(slots.model.tolist())}
 
     def skills(self, clocks: Ints) -> dict[int, list[Skill]]:

@@ -61,6 +61,7 @@ class Engine:
     def configure(self, config: Config, now: int) -> None:
         """Keeps all state that still holds under the new config."""
         self._settings = config.model_settings()
+        self._inputs = sorted({path for one in self._settings.values() for path in one.inputs})
         self.intake = Intake(config, self.tally, self._monitor.admit, self.repeats)
         self._monitor.configure(config, now)
         self._join.configure(config)
@@ -87,7 +88,7 @@ class Engine:
             return Added(records.origin)
         if isinstance(records, Summaries):
             return Added(records.origin[self._monitor.add_summaries(records, now)])
-        records, joining = with_codes(records), needs_join(records, self._settings)
+        records, joining = with_codes(records, self._inputs), needs_join(records, self._settings)
         if not joining.any():
             self._add_predictions(records, now)
             return Added(self._add_pairs(self._join.identified(records), now))

@@ -18,7 +18,7 @@ from r2monitor.stats.episode import BiasEpisode, ErrorEpisode
 from r2monitor.store.input_schema import InputEpisode
 
 _UNMATCHED_RUN, _UNMATCHED_AT_FIRST = 20, 3  # records of each side
-_REUSED_SHARE, _FOREIGN_SHARE, _FEWEST_SUSPECTS = 0.2, 0.4, 10
+_REUSED_SHARE, _FOREIGN_SHARE, _FEWEST_SUSPECTS = 0.2, 0.3, 10
 
 
 class Level(IntEnum):

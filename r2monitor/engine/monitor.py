@@ -102,7 +102,7 @@ class Monitor:
             self.flush()
             self._scorer.remove_model(number)
             self._inputs.remove_model(number, keep_counters)
-            self._comparisons.forget([number])
+            self._comparisons.forget_model(number)
         return number is not None
 
     def add_predictions(self, records: Batch, now: int) -> None:

@@ -49,11 +49,11 @@ class Slots:
         return slots
 
 
-def aged(rows: Rows, model: Ints, models: Models, end: Ints, buckets: int) -> Rows:
+def aged(rows: Rows, model: Ints, models: Models, end: Ints, sizes: list[int], buckets: int) -> Rows:
     """Merges rows that no window tells apart any more, and drops those that have left them all."""
     kept = rows.time >= end[model] - models.longest_kept[models.profile[model]]
     rows = rows.where(kept)
-    return rows.merged(periods(rows.time, end[model[kept]], models.window_sizes, buckets))
+    return rows.merged(periods(rows.time, end[model[kept]], sizes, buckets))
 
 
 def in_window(rows: Rows, clock: Ints, window: Window, buckets: int) -> Rows:

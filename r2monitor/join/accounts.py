@@ -37,6 +37,10 @@ _ACCOUNT = blank_row(
     delay_seconds=0.0,
     suspect=[0, 0],
     suspect_share=[0.0, 0.0],
+    # Pairs kept for a baseline; those whose id and label had come at another time; and whether that is usual.
+    compared=0,
+    compared_again=0,
+    ids_repeat=False,
 )
 
 

@@ -32,7 +32,7 @@ class Keeper:
         if emptied := self.store.emptied():
             for file in emptied:
                 self.forgotten += file.live * (status_of(file) == r.MATCHED)
-                self.store.give_up(file)
+                self.store.give_up(file, at_once=True)
             self._recount(evicted=True)
 
     def _due_of(self, rows: Table) -> list[int]:
@@ -130,14 +130,14 @@ class Keeper:
         except OSError:  # the checkpoint that this calls for will meet it again, and report it
             self.unwritten = True
 
-    def forget_matched(self) -> bool:
+    def forget_matched(self, disk_is_full: bool = False) -> bool:
         """Gives up the oldest. A label goes before its prediction, or it would match a repeat of that."""
         if files := [file for file in self.store.files if status_of(file) == r.MATCHED]:
             age = (lambda file: file.saved.newest + 1, lambda file: file.saved.oldest)
-            self._evict(min(files, key=lambda file: age[side_of(file)](file)))
+            self._evict(min(files, key=lambda file: age[side_of(file)](file)), disk_is_full)
         return bool(files)
 
-    def _evict(self, file: RowFile) -> None:
+    def _evict(self, file: RowFile, disk_is_full: bool = False) -> None:
         if status_of(file) == r.SETTLING:
             self._release_all(file)
             self._write()
@@ -147,7 +147,7 @@ class Keeper:
         else:
             self.forgotten += file.live
         if file in self.store.files:
-            self.store.give_up(file)
+            self.store.give_up(file, at_once=disk_is_full or self.unwritten)
 
     def _recount(self, evicted: bool) -> None:
         """Rows have been lost unread, so only the others can tell whose they were."""

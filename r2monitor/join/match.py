@@ -207,8 +207,8 @@ class Meeting:
     def _count_foreign(self, ignored: Bools) -> None:
         """Where several models share a label that names none, two things show that they should not.
 
-        The id gets a second label with another value; or the label is of one model's size, and ten times off
-        another's.
+        The id gets a second label that fits a model far better; or the label is of one model's size, and ten
+        times off another's.
         """
         rows, ids, account, (pairs, source) = self._rows, self._ids, self._account, self._served
         leaders, size = self._leads.nonzero()[0], int(ids[-1]) + 1
@@ -218,8 +218,13 @@ class Meeting:
             ratio = np.abs(np.log10(np.abs(rows["value"] / rows["label"])))
         fits = np.bincount(ids[leaders[ratio[leaders] < 0.3]], minlength=size) > 0
         far = pairs[(fits & (most > -least))[ids[pairs]] & (ratio[pairs] > 1) & np.isfinite(ratio[pairs])]
-        doubled = (np.bincount(ids[ignored & (account == NO_MODEL)], minlength=size) > 0) & (most > -least)
-        disputed = leaders[doubled[ids[leaders]]]
+        second = np.full(size, np.nan)
+        repeats = (ignored & (account == NO_MODEL)).nonzero()[0]
+        second[ids[repeats]] = rows["value"][repeats]
+        first_error, second_error = (
+            np.abs(rows["value"][leaders] - one) for one in (rows["label"][leaders], second[ids[leaders]])
+        )
+        disputed = leaders[(2 * second_error < first_error) & (most > -least)[ids[leaders]]]
         examined, suspect = (account[np.concatenate((one, disputed))] for one in (pairs, far))
         self._accounts.count_suspects(FOREIGN, examined, suspect)
 

@@ -61,6 +61,7 @@ class SavedInput(Struct):
     input: str
     generations: list[Extremes]  # the one before, and the present one
     generation: int = 0
+    since: int = 0  # its first block
     typical: list[float] = []  # a running mean of each measure
     suspicion: Suspicion | None = None
     holds_numbers: bool | None = None

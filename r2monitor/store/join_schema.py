@@ -47,6 +47,9 @@ class SavedAccounts(Struct):
     delay_seconds: Array
     suspect: Array
     suspect_share: Array
+    compared: Array
+    compared_again: Array
+    ids_repeat: Array
     names: list[str | None]
     next_code: int
 

@@ -34,6 +34,10 @@ def verdict(model: ModelView) -> str | None:
         return f"{model.name} is better than {skill.baseline}: {_less(skill, loss)}, on {labels}."
     if skill.upper < 0:
         return f"{model.name} is worse than {skill.baseline}: {_more(skill, loss)}, on {labels}."
+    if math.isnan(skill.skill):
+        return f"{skill.baseline} made no error on {labels}, so there is no skill to measure."
+    if skill.lower == skill.upper == 0:
+        return f"{model.name} has the same {loss} as {skill.baseline}, on {labels}."
     if math.isnan(skill.lower):
         return f"Against {skill.baseline}: cannot tell yet, on {labels}. That takes labels from more moments."
     if skill.lower < -1:

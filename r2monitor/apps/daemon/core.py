@@ -280,7 +280,7 @@ class Core:
         """Says what gave way: copies of rejected records, and then matched ids. Nothing waits for those."""
         with self._lock:
             return self._rejects.delete_oldest() or (
-                self._engine.forget_matched() and "the oldest matched ids"
+                self._engine.forget_matched(disk_is_full=True) and "the oldest matched ids"
             )
 
     def _storage_failed(self, error: Exception, now: int) -> None:

@@ -1,6 +1,6 @@
 """Keeps all that is known of each model's predictions as they are made, and of their inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -51,10 +51,15 @@ class _Column(NamedTuple):
     watch: Ints  # by model
 
 
-def with_codes(records: Batch) -> Batch:
-    """Gives predictions the codes of their inputs, which is all that the join keeps of those."""
+def with_codes(records: Batch, inputs: Iterable[str]) -> Batch:
+    """Gives predictions the codes of these inputs, which is all that the join keeps of them.
+
+    There, 0 means that an input was not watched when the prediction came. So a missing value gets a 1.
+    """
     count, is_prediction = len(records), ~np.isnan(records.prediction)
-    codes = {CODE + name: b.codes_of(*records.input(name), count) * is_prediction for name in records.inputs}
+    codes = {
+        CODE + name: np.maximum(b.codes_of(*records.input(name), count), 1) * is_prediction for name in inputs
+    }
     return records.with_columns(**codes) if codes else records
 
 
@@ -135,8 +140,8 @@ class Inputs:
         if name == PREDICTION:
             return b.codes_of(records.prediction, None, len(records))
         codes: b.Codes = records.columns.get(CODE + name, np.zeros(len(records), np.uint32))
+        codes = codes * (codes > 1)
         if codes.max() >= b.CATEGORY:
-            codes = codes.copy()
             for number, rows in _runs(model):
                 if (watch := column.watch[number]) >= 0:
                     codes[rows] = self.watches.with_category_bins(watch, codes[rows], learn)
@@ -202,6 +207,13 @@ class Inputs:
         slots = Slots(model, pairs.time, end, self._models.window_sizes, HISTOGRAM_BUCKETS)
         fields = None, weight, weighted, weighted * residual
         for one in self._columns(model):
+            if (
+                one.name != PREDICTION
+                and not (watched := pairs.columns.get(CODE + one.name, 0 * model) > 0).all()
+            ):
+                if not len(recorded := np.flatnonzero(watched & (one.watch[model] >= 0))):
+                    continue
+                one = one._replace(rows=recorded)
             codes = self._codes(pairs, one.name, model, one, learn=False)
             value = (
                 pairs.prediction
@@ -233,7 +245,7 @@ class Inputs:
         return rows.where(rows.time >= generation[rows.owner] - 1)
 
     def _tidier(self, end: Ints, buckets: int) -> Callable[[Rows], Rows]:
-        tidy = partial(aged, models=self._models, end=end, buckets=buckets)
+        tidy = partial(aged, models=self._models, end=end, sizes=self._models.window_sizes, buckets=buckets)
         return lambda rows: tidy(self.binned(rows), self.watches.models()[rows.owner])
 
     def saved(self) -> s.SavedInputs:

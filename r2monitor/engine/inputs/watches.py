@@ -96,13 +96,12 @@ class Watches:
         present = np.bincount(codes[codes < b.BINS], minlength=b.FIRST_CATEGORY + len(own.categories))
         counts = present + np.pad(own.counts, (0, len(present) - len(own.counts))).astype(np.int64)
         own.counts = counts.tolist()
-        if (
-            own.holds_numbers or counts[b.OTHER : b.FIRST_CATEGORY].sum() > counts[b.FIRST_CATEGORY :].sum()
-        ):  # ids, or free text
-            return
-        common = counts >= max(_FEWEST_TO_NAME, _COMMON_SHARE * counts.sum())
         episodes = [one for one, _ in own.past] + ([own.suspicion.episode] if own.suspicion else [])
+        common = counts >= max(_FEWEST_TO_NAME, _COMMON_SHARE * counts.sum())
         common[[one.bin for one in episodes if one.start and counts[one.bin] >= _FEWEST_TO_NAME]] = True
+        holds_ids = counts[b.OTHER : b.FIRST_CATEGORY].sum() > counts[b.FIRST_CATEGORY :].sum()
+        common &= not (holds_ids or own.holds_numbers)
+        own.names = {category: name for category, name in own.names.items() if common[category]}
         for category in (common & (present > 0))[b.FIRST_CATEGORY :].nonzero()[0] + b.FIRST_CATEGORY:
             if category not in own.names:
                 name = texts[int((codes == category).argmax())].as_py()

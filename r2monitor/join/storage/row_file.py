@@ -30,6 +30,7 @@ class RowFile:
         self._folder, self.saved = folder, saved
         self.name, self.number, self.count = name_of(saved.number), saved.number, saved.count
         self.live = saved.count - int(np.bitwise_count(saved.removed).sum())
+        self.live_when_saved = self.live
         self.width = sum(saved.varying) + _CHECKSUM_BYTES
 
     @staticmethod

@@ -53,7 +53,7 @@ class Store:
         self.recent = Recent()
         self.files = [RowFile(self._folder, one) for one in saved.rows.values()]
         self._by_slot = {file.number % _SLOTS: file for file in self.files}
-        self._limit = 0
+        self._limit = self._overdraft = 0
         self.damaged = 0  # rows, for the owner to take
         self._cramped = False  # whether tidying has been put off for want of room
         self.sync, self.close = self._folder.sync, self._folder.close
@@ -78,7 +78,7 @@ class Store:
 
     @property
     def is_full(self) -> bool:
-        excess = max(self._folder.retired_size - self._folder.allowance, 0)
+        excess = max(self._folder.retired_size - self._folder.allowance - self._overdraft, 0)
         return self.size + excess > _FULL * self._limit or len(self.files) > _SLOTS // 2
 
     @property
@@ -137,8 +137,13 @@ class Store:
             if not file.live:
                 self._forget(file)
 
-    def give_up(self, file: RowFile) -> None:
-        self._folder.give_up(file.name)
+    def give_up(self, file: RowFile, at_once: bool) -> None:
+        """Its space is freed at the next checkpoint if that can wait, since a crash would need its rows."""
+        can_wait = self._folder.may_retire([file.name])
+        if at_once or not (can_wait or file.live < file.live_when_saved):
+            self._folder.give_up(file.name)
+        elif not can_wait:  # the pairs that it has given since would be lost
+            self._overdraft += file.count * file.width
         self._forget(file)
 
     def _forget(self, file: RowFile) -> None:
@@ -224,3 +229,6 @@ class Store:
 
     def checkpointed(self) -> None:
         self._folder.saved()
+        self._overdraft = 0
+        for file in self.files:
+            file.live_when_saved = file.live

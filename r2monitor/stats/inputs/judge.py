@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2monitor.core.timebase import DAY
+from r2monitor.core.timebase import DAY, HOUR
 from r2monitor.stats.episode import AlarmEvent
 from r2monitor.stats.inputs.bins import BINS, FIRST_CATEGORY, Codes, numbers_of
 from r2monitor.stats.inputs.blocks import (
@@ -32,6 +32,7 @@ _RANGE_MARGIN, _SPREAD_MARGIN = 0.5, 0.25
 _BECOMES_USUAL = {1: 7 * DAY, 2: 60 * DAY}  # by severity
 _FEWEST_TO_BECOME_USUAL = 5  # blocks
 _CLEAR_FACTOR = 1.3
+_FIRST_WEEK, _MOSTLY = 8 * DAY, 0.9
 _PAST_EPISODES = 10
 _TYPICAL_BLOCKS = 50
 _REASONS = {MISSING_SHARE: "missing", TOP_SHARE: "stuck", NEW_SHARE: "new"}
@@ -71,7 +72,7 @@ class Judge:
         now, tested = watch.generations[-1], not block.backfill and usual_blocks(watch) >= READY_BLOCKS
         familiar = all(map(le, now.low, measures)) and all(map(le, measures, now.high))
         if not (familiar and len(measures) <= len(now.low)):
-            if tested and (odd := self._odd_measure(measures)) is not None:
+            if tested and (odd := self._odd_measure(measures, block)) is not None:
                 self._suspect(odd, measures, new_bins, own.top, block)
                 return False
             _widen(now, measures, measures)
@@ -107,15 +108,20 @@ class Judge:
             _widen(usual, one.low, one.high)
         return usual
 
-    def _odd_measure(self, measures: list[float]) -> int | None:
-        usual = self._usual()
+    def _odd_measure(self, measures: list[float], block: Block) -> int | None:
+        usual, typical = self._usual(), self._watch.typical
+        # An input that keeps one value for whole blocks may follow the clock, as the weekday does.
+        may_be_a_clock = typical[TOP_SHARE] > _MOSTLY and self._in_first_week(block.last)
         for which, margin in _SHARE_MARGINS.items():
+            if may_be_a_clock and which != MISSING_SHARE:
+                return None
             highest, share = usual.high[which], measures[which]
             if share > highest + max(margin, highest / 2) or share == 1 > highest + 0.02:
                 return which
-        if len(measures) > LEVELS < len(usual.low):
+        if min(len(measures), len(usual.low), len(typical)) > LEVELS:
             spread = usual.high[UPPER_QUARTILE] - usual.low[LOWER_QUARTILE]
-            for which in range(LEVELS, len(measures)):
+            # Where most values are the same, as zeros are, the tails come and go by chance.
+            for which in range(LEVELS, len(measures)) if spread else (LOWER_QUARTILE, UPPER_QUARTILE):
                 low, high = usual.low[which], usual.high[which]
                 margin = max(_RANGE_MARGIN * (high - low), _SPREAD_MARGIN * spread)
                 if not low - margin <= measures[which] <= high + margin:
@@ -147,7 +153,7 @@ class Judge:
         ):
             episode.became_usual = True
             _widen(watch.generations[-1], run.extremes.low, run.extremes.high)
-            watch.typical = measures
+            watch.typical = measures + watch.typical[len(measures) :]
             self._learn(measures, run.new_bins, block)
             self._end(run, block)
 
@@ -189,10 +195,22 @@ class Judge:
                 _widen(self._watch.generations[-1], *_a_little_beyond(usual, run.extremes))
             self._watch.suspicion = None
         elif self._has_lasted(run.calm_blocks - 2, run.calm_since, block):
-            if _is_harmless(run.episode):  # as fog is: the next such spell need not be told of
+            if self._is_part_of_life(run.episode, block):
                 _widen(self._watch.generations[-1], run.extremes.low, run.extremes.high)
+                self._watch.unusual_bins = sorted({*self._watch.unusual_bins} - {*run.new_bins})
             self._end(run, block)
         return not self._watch.suspicion
+
+    def _in_first_week(self, time: int) -> bool:
+        return time - self._watch.since < _FIRST_WEEK
+
+    def _is_part_of_life(self, episode: InputEpisode, block: Block) -> bool:
+        """Whether an episode that has passed need not be told of next time: a fog, or the first weekend."""
+        sizes = abs(episode.seen), abs(episode.usual)
+        if episode.reason == "missing" or (episode.reason == "range" and max(sizes) >= 10 * min(sizes) > 0):
+            return False
+        first_time = self._in_first_week(episode.began) and block.last - episode.began >= HOUR
+        return first_time or (episode.reason == "range" and not episode.pages)
 
     def _end(self, run: Suspicion, block: Block) -> None:
         watch = self._watch
@@ -203,6 +221,7 @@ class Judge:
 
     def _learn(self, measures: list[float], new_bins: list[int], block: Block) -> None:
         watch, now = self._watch, self._watch.generations[-1]
+        watch.since = watch.since if usual_blocks(watch) else block.first
         now.since, now.blocks = now.since if now.blocks else block.first, now.blocks + 1
         if new_bins:
             watch.unusual_bins = sorted({*watch.unusual_bins} - {*new_bins})
@@ -211,12 +230,6 @@ class Judge:
         watch.typical = learned + (typical[len(learned) :] or measures[len(learned) :])
         if now.blocks >= _GENERATION_BLOCKS and block.last - now.since >= _GENERATION_TIME:
             watch.generations, watch.generation = [now, Extremes()], watch.generation + 1
-
-
-def _is_harmless(episode: InputEpisode) -> bool:
-    """Whether it stayed near the usual size, and the predictions did not move."""
-    sizes = abs(episode.seen), abs(episode.usual)
-    return episode.reason == "range" and not episode.pages and max(sizes) < 10 * min(sizes)
 
 
 def _widen(extremes: Extremes, low: list[float], high: list[float]) -> None:
