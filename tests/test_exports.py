@@ -131,12 +131,62 @@ def test_one_more_column_changes_nothing(reader, few_values):
 
 
 @pytest.mark.parametrize("row", [0, 3, 399])
+@pytest.mark.parametrize(("ids", "times"), [(True, True), (False, True), (False, False)])
+def test_a_corrected_row_counts_once(reader, ids, times, row):
+    rows = history(2, ids=ids, times=times)
+    reader.read([rows, with_label(rows, row, 99)], same_name=True)
+    reader.assert_counted(rows)
+
+
+@pytest.mark.parametrize("order", [shuffled, lambda table: table])
+def test_a_daily_row_is_corrected_while_the_export_moves_on(reader, order):
+    rows = history(31, 1)
+    reader.read([order(rows.slice(0, 30)), order(with_label(rows, 29, 99).slice(1))])
+    reader.assert_counted(rows)
+
+
+def test_a_new_row_in_a_dropped_rows_place_counts_and_the_doubt_is_said(reader):
+    """Two shops' last 50 rows, one shop after the other, with no time and one prediction."""
+    shops = [history(51, 1, times=False, seed=n).set_column(1, "prediction", [[5] * 51]) for n in range(2)]
+    reader.read([pa.concat_tables(shop.slice(night, 50) for shop in shops) for night in range(2)])
+    reader.assert_counted(pa.concat_tables(shops))
+    assert "are new or correct an earlier file's" in reader.said
+
+
+@pytest.mark.parametrize("order", [shuffled, lambda table: table])
+@pytest.mark.parametrize(("days", "computed"), [(7, False), (7, True), (3, True)])
+def test_a_nightly_export_of_a_few_daily_rows(reader, days, computed, order):
+    rows = history(days + 5, 1)
+    if computed:
+        rows = rows.set_column(1, "prediction", [rows["prediction"].to_numpy() / 1.01])
+    reader.read([order(rows.slice(night, days)) for night in range(6)])
+    reader.assert_counted(rows)
+    assert UNSURE not in reader.said
+
+
+def test_one_shared_row_of_short_numbers_cannot_be_told_and_that_is_said(reader):
+    rows = history(3, 1)
+    reader.read([rows.slice(0, 2), rows.slice(1)])
+    assert reader.pairs == 4 and UNSURE in reader.said
+
+
+@pytest.mark.parametrize("times", [False, True])
+def test_a_few_rows_from_the_middle_of_a_large_file(reader, times):
+    old, new = history(1, 20_000, times=times), history(1, 600, times=times, seed=1)
+    reader.read([old, pa.concat_tables([new.slice(0, 300), old.slice(7001, 10), new.slice(300)])])
+    reader.assert_counted(pa.concat_tables([old, new]))
+
+
 @pytest.mark.parametrize("ids", [False, True])
-def test_a_corrected_row_is_known_by_its_id_and_is_otherwise_new(reader, ids, row):
-    rows = history(2, ids=ids)
-    corrected = with_label(rows, row, 99)
-    reader.read([rows, corrected], same_name=True)
-    reader.assert_counted(rows if ids else pa.concat_tables([rows, corrected.slice(row, 1)]))
+def test_a_writer_may_pause_after_an_exports_first_row(logs, ids):
+    own, rows = logs("*", "{windows: [90d]}"), history(1, 400, ids=ids, few_values=ids, times=False)
+    if not ids:
+        rows = rows.set_column(0, "label", [np.random.default_rng(0).random(400)])
+    write(own.folder / "a.ndjson", rows.slice(0, 300))
+    for part in (rows.slice(101, 1), rows.slice(102)):
+        own.wait()
+        own.append("b.ndjson", ndjson(part.to_pylist()))
+    assert own.wait()("pairs_total") == 400
 
 
 def test_a_row_may_get_its_label_in_a_later_export(reader):

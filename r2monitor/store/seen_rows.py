@@ -27,6 +27,7 @@ class Piece(NamedTuple):
     last: int
     text_fields: tuple[str, ...]  # what `Content.texts` covers
     chance: float  # that two of its rows have the same prediction and label
+    per_time: float  # how many rows share a row's time
     rows: int = 0
     alike: bool = False  # whether its rows are equal by chance
     kept: bytes = b""  # a bit for each stored row, unless all are still the piece's

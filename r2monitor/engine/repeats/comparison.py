@@ -9,11 +9,14 @@ import numpy as np
 from r2monitor.core.arrays import Bools, Ints
 from r2monitor.core.batch import NO_TIME
 from r2monitor.engine.repeats import evidence
+from r2monitor.engine.repeats.chance import is_beyond, is_likelier
 from r2monitor.engine.repeats.hashes import ID, Rows
 from r2monitor.engine.repeats.memory import Memory
 from r2monitor.store.seen_rows import Content, Hashes, Piece
 
 _FEW = 0.01  # a share of rows that are equal by chance, up to which rows count as distinct
+_LEAST_SHARE = 0.1  # of the rows that could agree; fewer may be one common value, such as closed days' zeros
+_MANY_IDS = 20
 
 
 class _OldFile:
@@ -27,6 +30,11 @@ class _OldFile:
         self.by_ids = self.by_texts and ID in rows.text_fields
         self.keys, self.new_keys = _keys(content, self.by_texts), _keys(rows, self.by_texts)
         self.taken = np.zeros(len(self.keys), bool)
+        self.match = np.full(len(rows.time), -1)  # for each new row, the one here that it repeats
+        largest = max(pieces, key=lambda piece: piece.rows)
+        self.chance = largest.chance if largest.rows > len(rows.time) else rows.chance
+        # That a new row equals any of those that have its time.
+        self.chance_of_any = 1 - (1 - self.chance) ** sum(piece.per_time for piece in pieces)
 
     def taken_by_piece(self) -> dict[Piece, Bools]:
         edges = np.cumsum([piece.rows for piece in self.pieces])[:-1]
@@ -43,7 +51,8 @@ class Comparison:
         self.repeated: Bools = np.zeros(len(rows.time), bool)
         self.corrected: Bools = np.zeros(len(rows.time), bool)
         self.taken: dict[Piece, Bools] = {}  # the old rows that those stand for
-        self.unsure = False
+        self.unsure = False  # whether it may repeat rows that only look alike
+        self.unsure_of_corrections = False
         self._rows, self._memory, self._file, self._follows = rows, memory, file, follows
         rank = {piece.file: n for n, piece in reversed(list(enumerate(near)))}
         by_file = groupby(sorted(near, key=lambda one: (rank[one.file], one.number)), lambda one: one.file)
@@ -64,14 +73,14 @@ class Comparison:
         if not self.repeated.all() and 2 * self._in_order <= np.count_nonzero(self.repeated):
             self._match_across_files()
         for old in self._olds:
-            if old.by_ids and old.taken.any():
+            if old.by_texts and old.taken.any() and not self.repeated.all():
                 self._match_corrections(old, correctable)
         self.unsure &= not self.repeated.any()
 
     def _accept(self, old: _OldFile, match: Ints) -> None:
         match = np.where(self.repeated, -1, match)
         self.repeated |= match >= 0
-        old.taken[match[match >= 0]] = True
+        old.taken[match[match >= 0]], old.match = True, np.maximum(old.match, match)
         self._in_order += int(np.count_nonzero((match[:-1] >= 0) & (np.diff(match) == 1)))
 
     def _among_the_rest(self, old: _OldFile, new: Hashes, offered: Hashes) -> Ints:
@@ -84,23 +93,35 @@ class Comparison:
         rows, match = self._rows, self._among_the_rest(old, old.new_keys, old.keys)
         if (match < 0).all():
             # Only the ids differ if they are row numbers, which start again in each export.
-            if old.by_texts and evidence.share_of_twins(old.numbers) <= _FEW:
-                self.unsure |= evidence.shared_beyond_chance(rows.numbers, old.numbers)
+            same = np.isin(rows.numbers, old.numbers)
+            self.unsure |= is_beyond(old.chance_of_any, int(same.sum()), int(self._spanned(old.pieces).sum()))
             return
         twins = max(evidence.share_of_twins(old.new_keys), evidence.share_of_twins(old.keys))
         # Without times, a new row may be equal by chance to one that has just dropped out of the export.
         distinct = twins <= (_FEW if rows.time.min() > NO_TIME else 0)
-        in_order = twins <= _FEW and evidence.partly_in_order(match, rows.values)
         by_ids = old.by_ids and evidence.share_of_twins(old.texts) <= _FEW
-        expected = (np.isin(rows.texts, old.texts) if by_ids else self._spanned(old.pieces)) & ~self.repeated
-        left = old.new_keys[~self.repeated], old.keys[~old.taken]
-        if (distinct and (old.id == self._follows or old.taken.any())) or (
-            (in_order or by_ids or evidence.shared_beyond_chance(*left))
-            and evidence.agree_beyond_chance(match[expected] >= 0, rows.chance, in_order)
+        could = (np.isin(rows.texts, old.texts) if by_ids else self._spanned(old.pieces)) & ~self.repeated
+        agreeing, trials = int(np.count_nonzero(match >= 0)), int(np.count_nonzero(could))
+        chance = old.chance if by_ids and not rows.sorted_by_value else old.chance_of_any
+        beyond_chance, share = is_beyond(chance, agreeing, trials), agreeing / max(agreeing, trials)
+        known = distinct and (old.id == self._follows or old.taken.any())
+        if (
+            (beyond_chance and share >= _LEAST_SHARE)
+            or (known and is_likelier(chance, share))
+            or (by_ids and len(old.texts) >= _MANY_IDS and self._ids_are_unique())
         ):
             self._accept(old, match)
-        else:
-            self.unsure |= bool(2 * np.count_nonzero(match >= 0) >= np.count_nonzero(expected))
+        elif twins <= _FEW and not rows.sorted_by_value and is_likelier(old.chance, share):
+            self._accept(old, evidence.only_in_order(match, rows.values))
+        self.unsure |= beyond_chance or share >= 0.5
+
+    def _ids_are_unique(self) -> bool:
+        """Whether they are names that no two rows have shared. Even one row is then known by its id."""
+        olds = [old for old in self._olds if old.by_ids]
+        texts, keys = np.concatenate([old.texts for old in olds]), np.concatenate([old.keys for old in olds])
+        rows = self._rows
+        agree = np.array_equal(np.isin(rows.texts, texts), np.isin(_keys(rows, True), keys))
+        return rows.has_names and agree and not evidence.share_of_twins(texts)
 
     def _spanned(self, pieces: Iterable[Piece]) -> Bools:
         """The new rows whose time is within that of some piece."""
@@ -123,9 +144,11 @@ class Comparison:
             self._match_in(pieces, by_texts, known)
 
     def _shares_with_all_together(self) -> bool:
-        by_texts = all(old.by_texts for old in self._olds)
-        keys = np.concatenate([old.keys if by_texts else old.numbers for old in self._olds])
-        return evidence.shared_beyond_chance(_keys(self._rows, by_texts), keys)
+        same = np.any([np.isin(old.new_keys, old.keys) for old in self._olds], axis=0)
+        could = self._spanned(piece for old in self._olds for piece in old.pieces)
+        by_ids = all(old.by_ids for old in self._olds)
+        chance = sum(old.chance_of_any for old in self._olds)
+        return (by_ids and same.sum() >= _MANY_IDS) or is_beyond(chance, int(same.sum()), int(could.sum()))
 
     def _match_in(self, pieces: list[Piece], by_texts: bool, known: bool) -> None:
         rows, left = self._rows, np.flatnonzero(~self.repeated)
@@ -144,9 +167,9 @@ class Comparison:
         used = np.isin(np.arange(sum(map(len, places))), match)
         # With ids, each old row that has a new row's id is a trial.
         outcomes = used if by_ids else (match >= 0)[self._spanned(pieces)[left]]
-        if (known and (used.all() or not by_ids)) or evidence.agree_beyond_chance(
-            outcomes, rows.chance, False
-        ):
+        agreeing = int(np.count_nonzero(outcomes))
+        proven = is_beyond(rows.chance, agreeing, len(outcomes)) and agreeing >= _LEAST_SHARE * len(outcomes)
+        if proven or (known and (used.all() or not by_ids)):
             self.repeated[left[match >= 0]] = True
             edges = np.cumsum([len(at) for at in places])[:-1]
             for piece, at, own in zip(pieces, places, np.split(used, edges), strict=True):
@@ -154,12 +177,22 @@ class Comparison:
                     self.taken.setdefault(piece, np.zeros(piece.rows, bool))[at[own]] = True
 
     def _match_corrections(self, old: _OldFile, correctable: Bools) -> None:
-        """A row with an old row's id, time and segments, but other values, is that row corrected."""
-        if not evidence.share_of_twins(self._rows.texts) and not evidence.share_of_twins(old.texts):
-            match = self._among_the_rest(old, self._rows.texts, old.texts)
-            if np.count_nonzero(match >= 0) <= np.count_nonzero(old.taken):  # else the ids are used again
-                self.corrected |= (match >= 0) & correctable
-                old.taken[match[match >= 0]] = True  # so that a correction can be taken back
+        """A row with a vanished row's time, segments and id, or else its prediction, is that row corrected."""
+        rows, timed = self._rows, self._rows.time.min() > NO_TIME
+        unique = not evidence.share_of_twins(rows.texts) and not evidence.share_of_twins(old.texts)
+        if unique and (old.by_ids or timed):
+            match = self._among_the_rest(old, rows.texts, old.texts)
+        else:
+            match = evidence.match_in_place(rows.texts, old.texts, old.match)
+            match[self.repeated | old.taken[match]] = -1
+        match[self.corrected] = -1
+        count, repeated = np.count_nonzero(match >= 0), np.count_nonzero(old.taken)
+        # With no time or id, a new row may have the place of one that dropped out, if any others did.
+        if count <= repeated and (old.by_ids or timed or count + repeated == len(old.taken)):
+            self.corrected |= (match >= 0) & correctable
+            old.taken[match[match >= 0]] = True  # so that a correction can be taken back
+        elif count and not old.by_ids:
+            self.unsure_of_corrections = True
 
 
 def _by_texts(rows: Rows, piece: Piece) -> bool:

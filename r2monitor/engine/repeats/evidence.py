@@ -1,21 +1,17 @@
-"""Tells rows that a file repeats from rows that are equal by chance.
+"""Ways to match new rows with old ones.
 
 Rows are given as hashes, and a match is the index of the old row that each new one repeats, or -1.
 """
 
-import math
-
 import numpy as np
 
-from r2monitor.core.arrays import Bools, Ints, rank_in_run
+from r2monitor.core.arrays import Ints, rank_in_run
 from r2monitor.engine.repeats.hashes import RUN, of_runs
 from r2monitor.store.seen_rows import Hashes
 
 _BRIDGE = 8  # equal rows after one that differs, for a run to go on past that correction
-_ENOUGH_ANYWHERE, _ENOUGH_IN_ORDER = 20, 4  # shared rows; and steps from one shared row to the next
-_LEAST_SHARE = 0.1  # of the rows; fewer could be one common value, such as the zeros of closed days
-_SIEVE = 2**22  # slots in a table that rules out most old rows without a search
-_ONE_IN_A_MILLION = math.log(1e-6)
+_ENOUGH_IN_ORDER = 4  # steps from one shared row to the next
+_SIEVE = 16  # slots for each wanted hash, in a table that rules out most others without a search
 
 
 def match_runs(new: Hashes, old: Hashes, values: Hashes) -> Ints:
@@ -88,41 +84,33 @@ class Sieve:
     """Finds some hashes among very many, most of which a table rules out without a search."""
 
     def __init__(self, wanted: Hashes) -> None:
-        self._wanted, self._table = np.sort(wanted), np.zeros(_SIEVE, bool)
-        self._table[wanted.view(np.int64) & (_SIEVE - 1)] = True
+        self._mask = 2 ** (_SIEVE * len(wanted)).bit_length() - 1
+        self._wanted, self._table = np.sort(wanted), np.zeros(self._mask + 1, bool)
+        self._table[wanted.view(np.int64) & self._mask] = True
 
     def find(self, hashes: Hashes) -> Ints:
-        maybe = np.flatnonzero(self._table[hashes.view(np.int64) & (_SIEVE - 1)])
+        maybe = np.flatnonzero(self._table[hashes.view(np.int64) & self._mask])
         at = np.minimum(self._wanted.searchsorted(hashes[maybe]), len(self._wanted) - 1)
         found: Ints = maybe[self._wanted[at] == hashes[maybe]]
         return found
-
-
-def shared_beyond_chance(new: Hashes, old: Hashes) -> bool:
-    """By chance, two equal rows are at least as often in the same file as one in each."""
-    both, counts = np.unique(np.concatenate([new, old]), return_counts=True)
-    twice, own = both[counts == 2], np.sort(new)
-    one_in_each = np.count_nonzero(own.searchsorted(twice, "right") - own.searchsorted(twice) == 1)
-    return bool(one_in_each >= _ENOUGH_ANYWHERE + 3 * (len(twice) - one_in_each))
 
 
 def share_of_twins(hashes: Hashes) -> float:
     return float(np.count_nonzero(np.diff(np.sort(hashes)) == 0) / len(hashes))
 
 
-def partly_in_order(match: Ints, values: Hashes) -> bool:
-    steps = (match[:-1] >= 0) & (np.diff(match) == 1) & (np.diff(values) != 0)
-    return bool(np.count_nonzero(steps) >= _ENOUGH_IN_ORDER)
+def only_in_order(match: Ints, values: Hashes) -> Ints:
+    """Keeps the rows that have the same neighbour as before, if there are enough of them."""
+    steps = (match[:-1] >= 0) & (np.diff(match) == 1)
+    enough = np.count_nonzero(steps & (np.diff(values) != 0)) >= _ENOUGH_IN_ORDER
+    return np.where(enough & (np.append(steps, False) | np.append(False, steps)), match, -1)
 
 
-def agree_beyond_chance(matched: Bools, chance: float, in_order: bool) -> bool:
-    """Two shards may have a row for each of the same days or ids. Some of those then agree by chance.
-
-    `matched` has only the rows that could have been among the old ones.
-    """
-    share = np.count_nonzero(matched) / max(1, len(matched))
-    if share * (1 - chance) <= 20 * chance * (1 - share):  # in odds
-        return False
-    # Chernoff's bound on the probability of so many.
-    surprise = sum(p * math.log(p / q) for p, q in ((share, chance), (1 - share, 1 - chance)) if p)
-    return in_order or bool(share >= _LEAST_SHARE and -surprise * len(matched) < _ONE_IN_A_MILLION)
+def match_in_place(new: Hashes, old: Hashes, match: Ints) -> Ints:
+    """Matches each single row that `match` left, if an equal one stood between the same neighbours."""
+    before, after = np.append(-1, match[:-1]), np.append(match[1:], -1)
+    place = np.where(before >= 0, before + 1, after - 1)
+    first, last = np.arange(len(new)) == 0, place == len(old) - 1
+    fits = (match < 0) & (place >= 0) & (place < len(old)) & ((before >= 0) | first)
+    fits &= (after == place + 1) | last
+    return np.where(fits & (old[np.where(fits, place, 0)] == new), place, -1)

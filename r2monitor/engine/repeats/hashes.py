@@ -5,19 +5,21 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from r2monitor.core.arrays import Ints
+from r2monitor.core.arrays import Floats, Ints
 from r2monitor.core.batch import Batch
+from r2monitor.engine.repeats.chance import of_equal_values
 from r2monitor.store.seen_rows import Hashes
 
-ID = ""  # stands for the id among the text fields, since no field has this name
+ID, PREDICTION = "", "."  # stand for these among the text fields, since no field has such a name
 RUN = 32  # rows
 NO_HASHES: Hashes = np.zeros(0, np.uint64)
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _BYTE_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
 _TEXT_BYTES = 1024
-_SAMPLE, _VALUES_SAMPLE = 256, 4096  # rows
+_SAMPLE = 256  # rows
 
 
 @dataclass(frozen=True)
@@ -25,20 +27,36 @@ class Rows:
     time: Ints  # as the file gives it
     values: Hashes  # of the prediction and the label
     numbers: Hashes  # of those, the time and the model
-    texts: Hashes  # of the id, the segments, the time and the model; or empty
+    texts: Hashes  # of the id, or else the prediction, with the segments, the time and the model; or empty
     text_fields: tuple[str, ...]
+    prediction: Floats
+    label: Floats
+    ids: pa.Array | None
 
     @cached_property
     def chance(self) -> float:
-        """That two rows have equal values: any two, with a margin for few rows; or neighbours, if sorted."""
-        values = self.values[:_VALUES_SAMPLE]
-        counts, rows = np.unique(values, return_counts=True)[1], len(values)
-        any_two = (int(counts @ (counts - 1)) + 3) / (rows * (rows - 1) + 3)
-        return max(any_two, int(np.count_nonzero(np.diff(values) == 0)) / rows)
+        return of_equal_values(self.values, self.prediction, self.label)
+
+    @cached_property
+    def per_time(self) -> float:
+        """How many rows share a row's time, on average."""
+        counts = np.unique(self.time, return_counts=True)[1]
+        return int(counts @ counts) / len(self.time)
+
+    @cached_property
+    def sorted_by_value(self) -> bool:
+        """Then neither their order nor their row numbers say anything about them."""
+        steps = (np.diff(one)[np.diff(self.time) == 0] for one in (self.prediction, self.label))
+        return any(bool((one > 0).any() != (one < 0).any()) for one in steps)
+
+    @property
+    def has_names(self) -> bool:
+        """Whether its ids are more than numbers, which could be row numbers."""
+        return self.ids is not None and not pc.any(pc.utf8_is_digit(self.ids)).as_py()
 
 
-def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array]) -> Rows:
-    """`texts` are the id and the segments, as far as they are to be compared."""
+def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array] | None) -> Rows:
+    """`texts` are the id and the segments, if they are to be compared."""
     values = _mixed(_mixed(records.prediction.view(np.uint64) + _ODD) + records.label.view(np.uint64))
     models = np.array([xxh3_64_intdigest((name or "").encode()) for name in records.model.values], np.uint64)
     slot = time.view(np.uint64) + (models[0] if len(models) == 1 else models[records.model.codes])
@@ -47,10 +65,14 @@ def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array]) -> Rows:
         numbers[lone] += _of_texts(records.id)[lone]  # half a pair is nothing without its id
         # A row that has gained its label is not a correction of the row without one.
         slot = slot + (np.isnan(records.prediction) + 2 * np.isnan(records.label)).astype(np.uint64) * _ODD
-    fields = tuple(sorted(name for name, column in texts.items() if column.null_count < len(column)))
+    given = {name: column for name, column in (texts or {}).items() if column.null_count < len(column)}
+    fields = tuple(sorted(given))
     for name in fields:
-        slot = _mixed(slot) + _of_texts(texts[name])
-    return Rows(time, values, _mixed(numbers), slot if fields else NO_HASHES, fields)
+        slot = _mixed(slot) + _of_texts(given[name])
+    if texts is not None and ID not in given:
+        slot, fields = _mixed(slot) + records.prediction.view(np.uint64), (*fields, PREDICTION)
+    hashes = values, _mixed(numbers), slot if fields else NO_HASHES
+    return Rows(time, *hashes, fields, records.prediction, records.label, given.get(ID))
 
 
 def _mixed(hashes: Hashes) -> Hashes:

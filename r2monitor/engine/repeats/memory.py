@@ -6,12 +6,14 @@ from itertools import islice
 import numpy as np
 
 from r2monitor.core.arrays import Bools
+from r2monitor.engine.repeats.evidence import Sieve
 from r2monitor.engine.repeats.hashes import ID, Rows, landmarks, look_alike
 from r2monitor.store.seen_rows import Content, Hashes, Piece, SeenRows
 
 KEPT_ROWS = 20_000_000
 _SMALL = 1000  # rows: a smaller piece takes this much of the room, and its file's next rows are added to it
 _NEAR = 8  # pieces that new rows are first compared with
+_NEWEST = 100  # pieces
 _ANCHOR_EVERY, _LEAST_ANCHORS = 64, 12
 _SLOTS = 2**21
 _FEWEST_ALIKE = 20  # rows that look alike; fewer prove nothing
@@ -51,11 +53,14 @@ class Memory:
         if trickle and not follows:
             found = [one for one in found if _is_telling(one) and (hits[one.number] > 1 or not rows_before)]
         first, last = int(rows.time.min()), int(rows.time.max())
-        if len(rows.time) < 4 * _ANCHOR_EVERY and (follows or rows_before < _SMALL):
-            # So few rows may miss every anchor, as when an export is written slowly.
-            newest = islice(reversed(self._pieces.values()), _NEAR)
-            cheap = (one for one in newest if one.rows <= _LARGE_READ and one not in found)
-            found += [one for one in cheap if one.first <= last and first <= one.last and _is_telling(one)]
+        if follows or rows_before < _SMALL or len(rows.time) >= _SMALL:
+            # A short overlap may miss every anchor, so the newest pieces of the same time are searched whole.
+            newest = islice(reversed(self._pieces.values()), _NEWEST)
+            others = (one for one in newest if one.file != file and one.first <= last and first <= one.last)
+            unseen = [one for one in islice(others, _NEAR) if one not in found and _is_telling(one)]
+            if unseen and len(found) < _NEAR:
+                sieve = Sieve(rows.numbers)
+                found += [one for one in unseen if len(sieve.find(self.content(one).numbers))]
         followed = (self._pieces[n] for n in self._by_file.get(follows, ()))
         near = list(islice((one for one in followed if one.first <= last and first <= one.last), 2))
         return near + [one for one in found if one.file != file and one not in near][:_NEAR]
@@ -66,15 +71,16 @@ class Memory:
     def add(self, rows: Rows, source: str, file: str, follows: str) -> bool:
         """Returns False if the file has more rows than there is room for."""
         span = int(rows.time.min()), int(rows.time.max())
-        piece = Piece(self._next, source, file, follows, *span, rows.text_fields, rows.chance)
+        piece = Piece(self._next, source, file, follows, *span, rows.text_fields, rows.chance, rows.per_time)
         numbers, texts = rows.numbers, rows.texts
         if (last := self.last_of(file)) and last.rows < _SMALL and last.text_fields == piece.text_fields:
             before = self.content(last)
             numbers, texts = np.concatenate([before.numbers, numbers]), np.concatenate([before.texts, texts])
             piece = piece._replace(first=min(last.first, piece.first), last=max(last.last, piece.last))
-            piece = piece._replace(
-                number=last.number, source=last.source, chance=min(last.chance, piece.chance)
-            )
+            piece = piece._replace(number=last.number, source=last.source)
+            piece = piece._replace(chance=last.chance) if last.rows > len(rows.time) else piece
+            if last.last >= span[0] and span[1] >= last.first:
+                piece = piece._replace(per_time=min(last.per_time + piece.per_time, len(numbers)))
         self._put(piece, numbers, texts)
         fits = True
         while self._room.total() > KEPT_ROWS:

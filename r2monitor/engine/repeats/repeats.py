@@ -24,6 +24,10 @@ _UNSURE = (
     "Cannot tell whether {path} repeats rows of an earlier file or only looks alike, so they all count. "
     "If rows repeat, give each an id that stays the same, and set join.dedupe_pairs."
 )
+_UNSURE_OF_CORRECTIONS = (
+    "Cannot tell whether some rows of {path} are new or correct an earlier file's, so they count as new. "
+    "Give each row an id that stays the same."
+)
 _TOO_LARGE = (
     "{path} has more rows than are remembered ({kept:,}), so its first ones count again if another file "
     "repeats them. If so, give each an id, and set join.dedupe_pairs."
@@ -49,7 +53,7 @@ class Repeats:
     ) -> Batch:
         """Marks those it leaves out in `columns`. Corrections of `joining` rows are left to the join."""
         assert columns.own_time is not None
-        texts = _texts(records, columns, id_fields) if file.compare_texts else {}
+        texts = _texts(records, columns, id_fields) if file.compare_texts else None
         rows = hash_rows(records, columns.own_time[records.origin], texts)
         file.rows += len(records)
         file.compare_texts = file.rows < _ROWS_WITH_TEXTS or look_alike(rows.numbers)
@@ -66,6 +70,8 @@ class Repeats:
             left_out, taken = found.repeated | found.corrected, found.taken
             if found.unsure and not joining.all():
                 self._note(source, _UNSURE, now, path=file.path)
+            if found.unsure_of_corrections:
+                self._note(source, _UNSURE_OF_CORRECTIONS, now, path=file.path)
         for piece, old_rows in taken.items():
             self._memory.take(piece, old_rows)
         file.new_rows = 0 if left_out.any() else file.new_rows + len(records)
