@@ -231,6 +231,26 @@ def test_shards_whose_ids_are_row_numbers_all_count(reader, per_shard, order):
     reader.assert_counted(pa.concat_tables(shards))
 
 
+@pytest.mark.parametrize(("days", "mean"), [(10, 3), (100, 3), (2000, 0.03)])
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("hourly", [False, True])
+def test_shops_that_share_one_forecast_all_count(reader, days, mean, ids, hourly):
+    rng, time = np.random.default_rng(0), START - DAY - 3600 * hourly * np.arange(days, 0, -1)
+    shared = {"prediction": rng.gamma(9, mean / 9, days), "time": time} | ({"id": np.arange(days)} if ids else {})
+    shops = [pa.table({"label": rng.poisson(mean, days)} | shared) for _ in range(10)]
+    reader.read(shops)
+    reader.assert_counted(pa.concat_tables(shops))
+
+
+@pytest.mark.parametrize("parts", [1, 12])
+def test_repeated_counts_with_computed_predictions_count_once(reader, parts):
+    rows = history(5, 600, few_values=True)
+    rows = rows.set_column(1, "prediction", [np.random.default_rng(1).random(3000)])
+    nights, size = [shuffled(rows.slice(600 * night, 2400), night) for night in range(2)], 2400 // parts
+    reader.read([night.slice(start, size) for night in nights for start in range(0, 2400, size)])
+    reader.assert_counted(rows)
+
+
 @pytest.mark.parametrize("closed", [0, 0.04, 0.2, 0.7])
 def test_shops_with_a_row_for_each_day_all_count_though_they_close_together(reader, closed):
     is_open = np.random.default_rng(99).random(700) >= closed

@@ -16,6 +16,13 @@ _TABLES = (
 )
 
 
+class Chance(NamedTuple):
+    """That two rows of a file are equal in..."""
+
+    values: float  # prediction and label
+    label: float
+
+
 class Piece(NamedTuple):
     """Describes some consecutive rows of one file."""
 
@@ -26,7 +33,7 @@ class Piece(NamedTuple):
     first: int  # the span of their times
     last: int
     text_fields: tuple[str, ...]  # what `Content.texts` covers
-    chance: float  # that two of its rows have the same prediction and label
+    chance: Chance
     per_time: float  # how many rows share a row's time
     rows: int = 0
     alike: bool = False  # whether its rows are equal by chance

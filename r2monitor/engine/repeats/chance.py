@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from r2monitor.core.arrays import Floats
-from r2monitor.store.seen_rows import Hashes
+from r2monitor.store.seen_rows import Chance, Hashes
 
 _SAMPLE = 4096  # rows
 _UNSEEN = 3  # pairs of equal rows that a sample may have missed by luck
@@ -13,13 +13,17 @@ _TYPED_DIGITS, _MOST_STEPS = 6, 100_000
 _ONE_IN_A_MILLION = math.log(1e-6)
 
 
-def of_equal_values(values: Hashes, prediction: Floats, label: Floats) -> float:
-    """That two rows have the same prediction and label: any two; or neighbours, if they are sorted."""
-    values = values[:_SAMPLE]
-    counts, rows = np.unique(values, return_counts=True)[1], len(values)
+def chance_of(values: Hashes, prediction: Floats, label: Floats) -> Chance:
     unseen = _UNSEEN / _fineness(prediction[:32], label[:32])
+    labels = np.where(np.isnan(label), prediction, label)[:_SAMPLE].view(np.uint64)  # or what else it has
+    return Chance(_of_twins(values[:_SAMPLE], unseen), _of_twins(labels, unseen))
+
+
+def _of_twins(hashes: Hashes, unseen: float) -> float:
+    """That two are equal: any two; or neighbours, if they are sorted."""
+    counts, rows = np.unique(hashes, return_counts=True)[1], len(hashes)
     any_two = (int(counts @ (counts - 1)) + unseen) / (rows * (rows - 1) + _UNSEEN)
-    return max(any_two, int(np.count_nonzero(np.diff(values) == 0)) / rows)
+    return max(any_two, (int(np.count_nonzero(np.diff(hashes) == 0)) - _UNSEEN) / rows)
 
 
 def _fineness(prediction: Floats, label: Floats) -> float:

@@ -15,6 +15,7 @@ from r2monitor.engine.repeats.memory import Memory
 from r2monitor.store.seen_rows import Content, Hashes, Piece
 
 _FEW = 0.01  # a share of rows that are equal by chance, up to which rows count as distinct
+_SOME = 0.1  # the same for ids or predictions, up to which they can name a row
 _LEAST_SHARE = 0.1  # of the rows that could agree; fewer may be one common value, such as closed days' zeros
 _MANY_IDS = 20
 
@@ -34,7 +35,7 @@ class _OldFile:
         largest = max(pieces, key=lambda piece: piece.rows)
         self.chance = largest.chance if largest.rows > len(rows.time) else rows.chance
         # That a new row equals any of those that have its time.
-        self.chance_of_any = 1 - (1 - self.chance) ** sum(piece.per_time for piece in pieces)
+        self.chance_of_any = 1 - (1 - self.chance.values) ** sum(piece.per_time for piece in pieces)
 
     def taken_by_piece(self) -> dict[Piece, Bools]:
         edges = np.cumsum([piece.rows for piece in self.pieces])[:-1]
@@ -62,7 +63,7 @@ class Comparison:
     def run(self, correctable: Bools) -> None:
         """A row that is not `correctable` goes on even if it corrects an old one."""
         for old in self._olds:
-            self._accept(old, evidence.match_runs(old.new_keys, old.keys, self._rows.values))
+            self._accept(old, evidence.match_runs(old.new_keys, old.keys, self._rows))
             if old.id == self._follows and not self.repeated.any():
                 self._accept(old, evidence.match_start(old.new_keys, old.keys))
         for old in self._olds:
@@ -99,21 +100,30 @@ class Comparison:
         twins = max(evidence.share_of_twins(old.new_keys), evidence.share_of_twins(old.keys))
         # Without times, a new row may be equal by chance to one that has just dropped out of the export.
         distinct = twins <= (_FEW if rows.time.min() > NO_TIME else 0)
-        by_ids = old.by_ids and evidence.share_of_twins(old.texts) <= _FEW
-        could = (np.isin(rows.texts, old.texts) if by_ids else self._spanned(old.pieces)) & ~self.repeated
-        agreeing, trials = int(np.count_nonzero(match >= 0)), int(np.count_nonzero(could))
-        chance = old.chance if by_ids and not rows.sorted_by_value else old.chance_of_any
-        beyond_chance, share = is_beyond(chance, agreeing, trials), agreeing / max(agreeing, trials)
-        known = distinct and (old.id == self._follows or old.taken.any())
+        agreeing, trials = int(np.count_nonzero(match >= 0)), self._trials(old)
+        proven = all(is_beyond(chance, agreeing, count) for chance, count in trials)
+        likely = all(is_likelier(chance, agreeing / max(agreeing, count)) for chance, count in trials)
+        could = max(count for _, count in trials)
         if (
-            (beyond_chance and share >= _LEAST_SHARE)
-            or (known and is_likelier(chance, share))
-            or (by_ids and len(old.texts) >= _MANY_IDS and self._ids_are_unique())
+            (proven and agreeing >= _LEAST_SHARE * could)
+            or (likely and distinct and (old.id == self._follows or old.taken.any()))
+            or (old.by_ids and len(old.texts) >= _MANY_IDS and self._ids_are_unique())
         ):
             self._accept(old, match)
-        elif twins <= _FEW and not rows.sorted_by_value and is_likelier(old.chance, share):
-            self._accept(old, evidence.only_in_order(match, rows.values))
-        self.unsure |= beyond_chance or share >= 0.5
+        elif twins <= _FEW and not rows.sorted_by_value:
+            if is_likelier(old.chance.label, agreeing / max(agreeing, trials[-1][1])):
+                self._accept(old, evidence.only_in_order(match, rows.label))
+        self.unsure |= proven or 2 * agreeing >= could
+
+    def _trials(self, old: _OldFile) -> list[tuple[float, int]]:
+        """The ways that rows could be equal by chance: each a chance, and how many rows had it."""
+        rows, left = self._rows, ~self.repeated
+        spanned = int(np.count_nonzero(self._spanned(old.pieces) & left))
+        if not old.by_texts or evidence.share_of_twins(old.texts) > _SOME:
+            return [(max(old.chance_of_any, old.chance.label), spanned)]
+        # Shards may share their ids, or one forecast. Only the label is then left to chance.
+        named = old.chance.label, int(np.count_nonzero(np.isin(rows.texts, old.texts) & left))
+        return [named] if old.by_ids and not rows.sorted_by_value else [(old.chance_of_any, spanned), named]
 
     def _ids_are_unique(self) -> bool:
         """Whether they are names that no two rows have shared. Even one row is then known by its id."""
@@ -146,30 +156,31 @@ class Comparison:
     def _shares_with_all_together(self) -> bool:
         same = np.any([np.isin(old.new_keys, old.keys) for old in self._olds], axis=0)
         could = self._spanned(piece for old in self._olds for piece in old.pieces)
-        by_ids = all(old.by_ids for old in self._olds)
         chance = sum(old.chance_of_any for old in self._olds)
+        by_ids = all(old.by_ids for old in self._olds)
         return (by_ids and same.sum() >= _MANY_IDS) or is_beyond(chance, int(same.sum()), int(could.sum()))
 
     def _match_in(self, pieces: list[Piece], by_texts: bool, known: bool) -> None:
         rows, left = self._rows, np.flatnonzero(~self.repeated)
-        by_ids, chance = by_texts and ID in rows.text_fields, min(rows.chance, *(p.chance for p in pieces))
-        if not len(left) or (not by_ids and chance * len(pieces) > _FEW):
+        named = by_texts and (ID in rows.text_fields or evidence.share_of_twins(rows.texts) <= _FEW)
+        chance = min(rows.chance.values, *(piece.chance.values for piece in pieces))
+        if not len(left) or (not named and chance * len(pieces) > _FEW):
             return  # among so many files, some row with that time would have those values anyway
-        sieve = evidence.Sieve((rows.texts if by_ids else rows.numbers)[left])
+        sieve = evidence.Sieve((rows.texts if named else rows.numbers)[left])
         offered, places = [], []
         for piece in pieces:
             content = self._memory.content(piece)
-            at = sieve.find(content.texts if by_ids else content.numbers)
+            at = sieve.find(content.texts if named else content.numbers)
             at = at[~self.taken[piece][at]] if piece in self.taken else at
             offered.append(_keys(content, by_texts)[at])
             places.append(at)
         match = evidence.match_anywhere(_keys(rows, by_texts)[left], np.concatenate(offered))
         used = np.isin(np.arange(sum(map(len, places))), match)
-        # With ids, each old row that has a new row's id is a trial.
-        outcomes = used if by_ids else (match >= 0)[self._spanned(pieces)[left]]
+        # Where ids or predictions name rows, each old row with a new row's name is a trial.
+        outcomes = used if named else (match >= 0)[self._spanned(pieces)[left]]
         agreeing = int(np.count_nonzero(outcomes))
-        proven = is_beyond(rows.chance, agreeing, len(outcomes)) and agreeing >= _LEAST_SHARE * len(outcomes)
-        if proven or (known and (used.all() or not by_ids)):
+        proven = is_beyond(rows.chance.label, agreeing, len(outcomes)) and agreeing >= _LEAST_SHARE * len(outcomes)
+        if proven or (known and (used.all() or not named)):
             self.repeated[left[match >= 0]] = True
             edges = np.cumsum([len(at) for at in places])[:-1]
             for piece, at, own in zip(pieces, places, np.split(used, edges), strict=True):

@@ -5,19 +5,21 @@ Rows are given as hashes, and a match is the index of the old row that each new 
 
 import numpy as np
 
-from r2monitor.core.arrays import Ints, rank_in_run
-from r2monitor.engine.repeats.hashes import RUN, of_runs
+from r2monitor.core.arrays import Floats, Ints, rank_in_run
+from r2monitor.engine.repeats.hashes import RUN, Rows, of_runs
 from r2monitor.store.seen_rows import Hashes
 
 _BRIDGE = 8  # equal rows after one that differs, for a run to go on past that correction
+_LABEL_CHANGES = 8
 _ENOUGH_IN_ORDER = 4  # steps from one shared row to the next
 _SIEVE = 16  # slots for each wanted hash, in a table that rules out most others without a search
 
 
-def match_runs(new: Hashes, old: Hashes, values: Hashes) -> Ints:
+def match_runs(new: Hashes, old: Hashes, read: Rows) -> Ints:
     """Matches long runs that come in the same order, which even rows of few values do not do by chance.
 
-    A run counts by how often its `values` change, since constant or sorted data agree for long stretches.
+    A run counts by how often its values change, since constant or sorted data agree for long stretches.
+    Some changes must be in the label, since shards may share their predictions.
     """
     match, taken = np.full(len(new), -1), np.zeros(len(old), bool)
     new_runs, new_at = _singles(of_runs(new))
@@ -31,7 +33,8 @@ def match_runs(new: Hashes, old: Hashes, values: Hashes) -> Ints:
         end = at + _agree_for(new[at:], old[at + shift :])
         rows = np.arange(start, end)
         rows = rows[(new[rows] == old[rows + shift]) & (match[rows] < 0) & ~taken[rows + shift]]
-        if np.count_nonzero(np.diff(values[rows])) >= RUN:
+        changes, of_label = (np.count_nonzero(np.diff(one[rows])) for one in (read.values, read.label))
+        if changes >= RUN and of_label >= _LABEL_CHANGES:
             match[rows], taken[rows + shift] = rows + shift, True
         seed = max(seed + 1, int(here.searchsorted(end - RUN + 1)))
     return match
@@ -99,10 +102,10 @@ def share_of_twins(hashes: Hashes) -> float:
     return float(np.count_nonzero(np.diff(np.sort(hashes)) == 0) / len(hashes))
 
 
-def only_in_order(match: Ints, values: Hashes) -> Ints:
+def only_in_order(match: Ints, label: Floats) -> Ints:
     """Keeps the rows that have the same neighbour as before, if there are enough of them."""
     steps = (match[:-1] >= 0) & (np.diff(match) == 1)
-    enough = np.count_nonzero(steps & (np.diff(values) != 0)) >= _ENOUGH_IN_ORDER
+    enough = np.count_nonzero(steps & (np.diff(label) != 0)) >= _ENOUGH_IN_ORDER
     return np.where(enough & (np.append(steps, False) | np.append(False, steps)), match, -1)
 
 

@@ -10,8 +10,8 @@ from xxhash import xxh3_64_intdigest
 
 from r2monitor.core.arrays import Floats, Ints
 from r2monitor.core.batch import Batch
-from r2monitor.engine.repeats.chance import of_equal_values
-from r2monitor.store.seen_rows import Hashes
+from r2monitor.engine.repeats.chance import chance_of
+from r2monitor.store.seen_rows import Chance, Hashes
 
 ID, PREDICTION = "", "."  # stand for these among the text fields, since no field has such a name
 RUN = 32  # rows
@@ -34,8 +34,8 @@ class Rows:
     ids: pa.Array | None
 
     @cached_property
-    def chance(self) -> float:
-        return of_equal_values(self.values, self.prediction, self.label)
+    def chance(self) -> Chance:
+        return chance_of(self.values, self.prediction, self.label)
 
     @cached_property
     def per_time(self) -> float:
