@@ -1,14 +1,13 @@
 """Reads every partition of some Kafka topics. It joins no group: the checkpoint has the offsets."""
 
 import logging
-import re
 import time
 from contextlib import suppress
 from itertools import compress, count, groupby
 from typing import Any
 
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from r2monitor.config.sources import KafkaSettings
 from r2monitor.core.arrays import Ints
@@ -19,6 +18,7 @@ from r2monitor.decode.presets.message import envelope
 from r2monitor.sources.broker import BrokerSource
 from r2monitor.sources.fetching import AHEAD_BYTES, DownError
 from r2monitor.sources.kafka_admin import Admin
+from r2monitor.sources.kafka_offsets import Jump, Offsets
 from r2monitor.sources.kafka_partition import Partition, Position
 from r2monitor.sources.kafka_settings import client_settings
 from r2monitor.sources.kafka_topic_ids import TopicIds
@@ -36,7 +36,6 @@ class KafkaSource(BrokerSource):
         super().__init__(settings, position)
         self._topics, self._partitions = settings.topics, dict[str, Partition]()
         self._positions = {name: Position(*saved) for name, saved in self._positions.items()}
-        self._cluster: str | None = None
         self._has_controller = False  # the broker that gives topics' ids; some imitations of Kafka have none
         self._outdated = False  # whether the consumer may remember a topic that has been replaced
         self._flowing = False  # whether the last batch of messages was full
@@ -54,6 +53,7 @@ class KafkaSource(BrokerSource):
         except KafkaException as error:
             raise self._refusal("client", error.args[0].str()) from None
         self._ids = TopicIds(self._admin, self._topics, self._title)
+        self._offsets = Offsets(self._ids)
         super().start()
 
     def _new_consumer(self) -> Consumer:
@@ -143,18 +143,17 @@ class KafkaSource(BrokerSource):
         return {number: state.leader for number, state in found.partitions.items()}
 
     def _use_cluster(self, cluster: str | None) -> None:
-        if cluster != self._cluster:
-            self._cluster, self._outdated = cluster, bool(self._partitions)
-            self._ids.current.clear()
+        if self._offsets.enter(cluster):
+            self._outdated = bool(self._partitions)
             self._unassign(*self._partitions.values())
             for partition in self._partitions.values():
-                partition.position = Position()  # another cluster's offsets mean nothing here
+                partition.position = Position()
 
     def _partition(self, topic: str, number: int) -> Partition:
         name = f"{topic}/{number}"
         if name not in self._partitions:
             saved = self._positions.get(name, Position())
-            position = saved if saved.cluster == self._cluster else Position()
+            position = saved if self._offsets.holds_here(saved) else Position()
             self._partitions[name] = Partition(topic=topic, number=number, position=position)
             self._lanes = dict(self._partitions)
         return self._partitions[name]
@@ -164,10 +163,9 @@ class KafkaSource(BrokerSource):
         if self._has_controller:
             self._ids.refresh(_PATIENT_SECONDS)
         for partition in self._partitions.values():
-            if self._ids.replaced(partition.topic, partition.position.topic_id):
-                self._outdated = True
+            if jump := self._offsets.by_topic_id(partition):
                 self._unassign(partition)
-                self._jump(partition, OFFSET_BEGINNING, "its topic was made anew")
+                self._jump(partition, jump)
 
     def _check_range(self, partition: Partition) -> None:
         try:
@@ -175,18 +173,14 @@ class KafkaSource(BrokerSource):
         except KafkaException as error:
             self._fail(partition, error.args[0].str())
             return
-        if 0 <= partition.offset < low:
-            self._jump(partition, low, "unread records have expired")
-        elif partition.offset > high and partition.position.topic_id and partition.topic in self._ids.current:
-            # The epoch is kept, so that the leader can say if the cut was earlier still.
-            self._jump(partition, high, "its log has lost its end", partition.position.epoch)
-        elif partition.offset > high:  # without an id, the only sign of a new topic
-            self._outdated = True
-            self._jump(partition, low, "its topic seems to have been made anew")
+        if jump := self._offsets.by_range(partition, low, high):
+            self._jump(partition, jump)
         partition.suspect = False
 
-    def _jump(self, partition: Partition, offset: int, why: str, epoch: int | None = None) -> None:
+    def _jump(self, partition: Partition, jump: Jump) -> None:
         """Goes on from another offset. Jumps with no reading between them are one gap."""
+        offset, why, epoch, new_topic = jump
+        self._outdated |= new_topic
         log.warning(
             "%s: %s was at offset %d, but %s; going on from %s",
             *(self._title, partition.name, partition.offset, why, offset if offset >= 0 else "its start"),
@@ -196,7 +190,7 @@ class KafkaSource(BrokerSource):
         partition.jumped = True
 
     def _advance(self, partition: Partition, offset: int, epoch: int | None) -> None:
-        partition.position = Position(self._cluster, self._ids.current.get(partition.topic), offset, epoch)
+        partition.position = self._offsets.position(partition.topic, offset, epoch)
 
     def _fail(self, partition: Partition, why: str | None) -> None:
         """Stops reading it until a probe finds it sound."""
@@ -278,11 +272,8 @@ class KafkaSource(BrokerSource):
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._doubt(partition)
             self._check_topic_ids()  # which, if the topic is new, explains the error and forgets the epoch
-            # The offset that the leader's log ends at is only in the error's text.
-            cut = re.search(r"(?:truncation detected|No epoch found) .* end offset is (-?\d+)", error.str())
-            if cut and partition.position.epoch is not None:
-                end = int(cut[1])
-                self._jump(partition, end if end >= 0 else partition.offset, "its log has lost its end")
+            if jump := self._offsets.by_error(partition, error.str()):
+                self._jump(partition, jump)
         else:
             self._fail(partition, error.str())
 
@@ -333,7 +324,7 @@ class KafkaSource(BrokerSource):
             [
                 (partition.topic, partition.number, saved.offset)
                 for name, partition in self._partitions.items()
-                if (saved := self._on_disk.get(name)) and saved.cluster == self._cluster and saved.offset >= 0
+                if (saved := self._on_disk.get(name)) and self._offsets.holds_here(saved) and saved.offset >= 0
             ]
         )
 
