@@ -178,8 +178,8 @@ def test_a_correction_of_the_same_length_is_seen(logs, write, how):
     for labels in ([100] * 2000, [100] * 1000 + [999] + [100] * 1099):
         export(own, write, labels, how)
         get = own.wait()
-    assert get("residual_mean") * get("pairs_total") == approx(100 * 2100 + 999)
-    assert get("messages_skipped_total", reason="repeated_row") == 1999
+    assert (get("pairs_total"), get("residual_mean")) == (2100, approx(100))
+    assert get.by("reason", "messages_skipped_total") == {"repeated_row": 1999, "corrected_row": 1}
 
 
 @pytest.mark.parametrize("write", [pyarrow.csv.write_csv, pyarrow.parquet.write_table])
@@ -473,7 +473,8 @@ def test_a_correction_just_after_a_write_is_seen_later(logs, monkeypatch):
     write_csv(own.folder / "export", [*labels[:1000], 9999, *labels[1001:], 3000])
     assert own.wait(1)("pairs_total") == 2001
     get = own.wait(60)
-    assert (get("pairs_total"), get("messages_skipped_total", reason="repeated_row")) == (2002, 2000)
+    assert get("pairs_total") == 2001
+    assert get.by("reason", "messages_skipped_total") == {"repeated_row": 2000, "corrected_row": 1}
 
 
 def test_what_a_table_has_shown_outlasts_a_restart(logs):

@@ -144,3 +144,19 @@ def test_without_a_likely_field_it_asks_for_one(init, tmp_path):
             init(tmp_path / "a.csv", **given)
     fields = load_config(init(tmp_path / "a.csv", prediction="minutes")).fields
     assert (fields.prediction, fields.label) == ("minutes", "label")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "prediction,label\n1,2",
+        "prediction,label\n1,\n2,3",
+        '{"id": 1, "prediction": 1}\n{"id": 1, "label": 2}',
+    ],
+)
+def test_a_last_row_without_a_newline_is_read(tmp_path, init, text):
+    configs = []
+    for end in ("\n", ""):
+        (tmp_path / "sample").write_text(text + end)
+        configs.append(init(tmp_path / "sample").read_text())
+    assert configs[0] == configs[1]

@@ -166,7 +166,7 @@ class TextReader:
 
     def read(self, size: int, complete: bool) -> Payload | None:
         # A CSV file's header and way of writing numbers are found in its first payload.
-        while more := self._stream.read(max(size, HEAD_BYTES + 1, len(self.unfinished))):
+        while more := self._stream.read(wanted := max(size, HEAD_BYTES + 1, len(self.unfinished))):
             data = self.unfinished + more
             line = data.find(b"\n") + 1
             if self._skipped or (line or len(data)) > MAX_LINE_BYTES:
@@ -174,6 +174,8 @@ class TextReader:
                     return self._too_long(data, line)
                 self.unfinished = data[:HEAD_BYTES] + data[-END_BYTES:]  # all that is hashed
                 self._skipped += len(data) - len(self.unfinished)
+            elif complete and len(more) < wanted:  # the end, whose last line need not come alone
+                self.unfinished = data
             elif end := self._end_of_records(data):
                 return self._payload(self._take(data, end))
             else:
