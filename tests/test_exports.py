@@ -154,9 +154,10 @@ def test_a_new_row_in_a_dropped_rows_place_counts_and_the_doubt_is_said(reader):
 
 
 @pytest.mark.parametrize("order", [shuffled, lambda table: table])
-@pytest.mark.parametrize(("days", "computed"), [(7, False), (7, True), (3, True)])
-def test_a_nightly_export_of_a_few_daily_rows(reader, days, computed, order):
-    rows = history(days + 5, 1)
+@pytest.mark.parametrize("days", [3, 7])
+@pytest.mark.parametrize(("few_values", "computed"), list(itertools.product([False, True], repeat=2)))
+def test_a_nightly_export_of_a_few_daily_rows(reader, days, few_values, computed, order):
+    rows = history(days + 5, 1, few_values=few_values)
     if computed:
         rows = rows.set_column(1, "prediction", [rows["prediction"].to_numpy() / 1.01])
     reader.read([order(rows.slice(night, days)) for night in range(6)])
@@ -236,7 +237,9 @@ def test_shards_whose_ids_are_row_numbers_all_count(reader, per_shard, order):
 @pytest.mark.parametrize("hourly", [False, True])
 def test_shops_that_share_one_forecast_all_count(reader, days, mean, ids, hourly):
     rng, time = np.random.default_rng(0), START - DAY - 3600 * hourly * np.arange(days, 0, -1)
-    shared = {"prediction": rng.gamma(9, mean / 9, days), "time": time} | ({"id": np.arange(days)} if ids else {})
+    shared = {"prediction": rng.gamma(9, mean / 9, days), "time": time} | (
+        {"id": np.arange(days)} if ids else {}
+    )
     shops = [pa.table({"label": rng.poisson(mean, days)} | shared) for _ in range(10)]
     reader.read(shops)
     reader.assert_counted(pa.concat_tables(shops))
@@ -285,10 +288,11 @@ def test_equal_values_with_another_id_or_segment_are_other_rows(reader, column):
     assert reader.pairs == 400 and UNSURE in reader.said
 
 
-def test_shuffled_rows_of_few_values_cannot_be_told_and_that_is_said(reader):
-    rows = history(1, few_values=True)
+@pytest.mark.parametrize("count", [12, 200])
+def test_shuffled_rows_of_few_values_cannot_be_told_and_that_is_said(reader, count):
+    rows = history(1, count, few_values=True)
     reader.read([rows, shuffled(rows)])
-    assert reader.pairs == 400 and "export-x.csv repeats rows of an earlier file" in reader.said
+    assert reader.pairs == 2 * count and "export-x.csv repeats rows of an earlier file" in reader.said
 
 
 def test_rows_left_out_are_counted_and_a_crash_loses_none(logs):

@@ -324,7 +324,9 @@ class KafkaSource(BrokerSource):
             [
                 (partition.topic, partition.number, saved.offset)
                 for name, partition in self._partitions.items()
-                if (saved := self._on_disk.get(name)) and self._offsets.holds_here(saved) and saved.offset >= 0
+                if (saved := self._on_disk.get(name))
+                and self._offsets.holds_here(saved)
+                and saved.offset >= 0
             ]
         )
 

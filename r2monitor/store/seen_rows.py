@@ -35,6 +35,7 @@ class Piece(NamedTuple):
     text_fields: tuple[str, ...]  # what `Content.texts` covers
     chance: Chance
     per_time: float  # how many rows share a row's time
+    sharded: bool = False  # whether its source's files have had different rows for one period
     rows: int = 0
     alike: bool = False  # whether its rows are equal by chance
     kept: bytes = b""  # a bit for each stored row, unless all are still the piece's

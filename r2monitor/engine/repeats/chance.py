@@ -31,7 +31,9 @@ def _fineness(prediction: Floats, label: Floats) -> float:
 
     It is 1 if all numbers are short, since those may come from a short list, such as prices.
     """
-    if np.isnan(label).any() or all(float(f"{x:.{_TYPED_DIGITS}g}") == x for x in (prediction[0], label[0])):
+    if np.isnan(prediction + label).any() or all(
+        float(f"{x:.{_TYPED_DIGITS}g}") == x for x in (prediction[0], label[0])
+    ):
         return 1
     steps = np.unique(label - label.min())
     while 0 < steps[-1] < _MOST_STEPS and np.abs(steps - steps.round()).max() > 0.01 * min(1, steps[1]):

@@ -45,16 +45,20 @@ class _OldFile:
 class Comparison:
     """Each earlier file must earn its matches alone, or other shards' chance matches would come along.
 
-    `follows` is the file, if any, that this one is already known to be repeating.
+    `follows` is the file, if any, that this one is already known to be repeating. `unsharded` is its
+    source, if that has never had two files with different rows for one period.
     """
 
-    def __init__(self, rows: Rows, near: list[Piece], memory: Memory, file: str, follows: str) -> None:
+    def __init__(
+        self, rows: Rows, near: list[Piece], memory: Memory, file: str, follows: str, unsharded: str | None
+    ) -> None:
         self.repeated: Bools = np.zeros(len(rows.time), bool)
         self.corrected: Bools = np.zeros(len(rows.time), bool)
         self.taken: dict[Piece, Bools] = {}  # the old rows that those stand for
         self.unsure = False  # whether it may repeat rows that only look alike
         self.unsure_of_corrections = False
         self._rows, self._memory, self._file, self._follows = rows, memory, file, follows
+        self._unsharded = unsharded
         rank = {piece.file: n for n, piece in reversed(list(enumerate(near)))}
         by_file = groupby(sorted(near, key=lambda one: (rank[one.file], one.number)), lambda one: one.file)
         self._olds = [_OldFile(list(pieces), rows, memory) for _, pieces in by_file]
@@ -107,6 +111,7 @@ class Comparison:
         if (
             (proven and agreeing >= _LEAST_SHARE * could)
             or (likely and distinct and (old.id == self._follows or old.taken.any()))
+            or (old.pieces[0].source == self._unsharded and self._agrees_on_period(old, match))
             or (old.by_ids and len(old.texts) >= _MANY_IDS and self._ids_are_unique())
         ):
             self._accept(old, match)
@@ -114,6 +119,14 @@ class Comparison:
             if is_likelier(old.chance.label, agreeing / max(agreeing, trials[-1][1])):
                 self._accept(old, evidence.only_in_order(match, rows.label))
         self.unsure |= proven or 2 * agreeing >= could
+
+    def _agrees_on_period(self, old: _OldFile, match: Ints) -> bool:
+        """Where there are no shards, two rows are proof enough. Shards give themselves away at once."""
+        rows, agrees = self._rows, match >= 0
+        share = np.count_nonzero(agrees) / max(1, np.count_nonzero(self._spanned(old.pieces)))
+        # The first time, all must agree, and on more than one value, such as a closed shop's zeros.
+        enough = share > 0.5 if old.pieces[0].follows else share == 1 and np.ptp(rows.values[agrees]) > 0
+        return bool(enough and np.ptp(rows.time[agrees]) > 0)
 
     def _trials(self, old: _OldFile) -> list[tuple[float, int]]:
         """The ways that rows could be equal by chance: each a chance, and how many rows had it."""
@@ -179,7 +192,9 @@ class Comparison:
         # Where ids or predictions name rows, each old row with a new row's name is a trial.
         outcomes = used if named else (match >= 0)[self._spanned(pieces)[left]]
         agreeing = int(np.count_nonzero(outcomes))
-        proven = is_beyond(rows.chance.label, agreeing, len(outcomes)) and agreeing >= _LEAST_SHARE * len(outcomes)
+        proven = is_beyond(rows.chance.label, agreeing, len(outcomes)) and agreeing >= _LEAST_SHARE * len(
+            outcomes
+        )
         if proven or (known and (used.all() or not named)):
             self.repeated[left[match >= 0]] = True
             edges = np.cumsum([len(at) for at in places])[:-1]

@@ -1,11 +1,14 @@
 """The rows that were last read from files, in pieces, and an index to find the pieces that hold some rows."""
 
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
-from r2monitor.core.arrays import Bools
+from r2monitor.core.arrays import Bools, Ints
+from r2monitor.core.batch import NO_TIME
+from r2monitor.core.timebase import FOREVER
 from r2monitor.engine.repeats.evidence import Sieve
 from r2monitor.engine.repeats.hashes import ID, Rows, landmarks, look_alike
 from r2monitor.store.seen_rows import Content, Hashes, Piece, SeenRows
@@ -50,8 +53,8 @@ class Memory:
         found = [self._pieces[n] for n, _ in hits.most_common() if n in self._pieces]
         # Every new line of a log with few values hits some piece, and comparing them all would be dear.
         trickle = len(rows.time) < min(_LARGE_READ, max(_FEWEST_ALIKE, rows_before // 10))
-        if trickle and not follows:
-            found = [one for one in found if _is_telling(one) and (hits[one.number] > 1 or not rows_before)]
+        if trickle and rows_before and not follows:
+            found = [one for one in found if _is_telling(one) and hits[one.number] > 1]
         first, last = int(rows.time.min()), int(rows.time.max())
         if follows or rows_before < _SMALL or len(rows.time) >= _SMALL:
             # A short overlap may miss every anchor, so the newest pieces of the same time are searched whole.
@@ -68,10 +71,26 @@ class Memory:
     def others(self, file: str) -> list[Piece]:
         return [piece for piece in self._pieces.values() if piece.file != file]
 
-    def add(self, rows: Rows, source: str, file: str, follows: str) -> bool:
+    def is_sharded(self, source: str) -> bool:
+        return any(piece.sharded for piece in self._newest_of(source))
+
+    def _newest_of(self, source: str) -> Iterator[Piece]:
+        return (self._pieces[n] for n in islice(reversed(self._by_source[source]), _NEWEST))
+
+    def shares_a_period(self, times: Ints, source: str, file: str) -> bool:
+        """Whether another of the source's files spans any of these times."""
+        first, last = int(times.min(initial=FOREVER)), int(times.max(initial=NO_TIME))
+        others = (
+            p for p in self._newest_of(source) if p.file != file and p.first <= last and first <= p.last
+        )
+        return any(((times >= one.first) & (times <= one.last)).any() for one in others)
+
+    def add(self, rows: Rows, source: str, file: str, follows: str, sharded: bool) -> bool:
         """Returns False if the file has more rows than there is room for."""
         span = int(rows.time.min()), int(rows.time.max())
-        piece = Piece(self._next, source, file, follows, *span, rows.text_fields, rows.chance, rows.per_time)
+        piece = Piece(
+            self._next, source, file, follows, *span, rows.text_fields, rows.chance, rows.per_time, sharded
+        )
         numbers, texts = rows.numbers, rows.texts
         if (last := self.last_of(file)) and last.rows < _SMALL and last.text_fields == piece.text_fields:
             before = self.content(last)

@@ -60,9 +60,9 @@ class Repeats:
 
         last = self._memory.last_of(file.id)
         follows, left_out = last.follows if last else file.replaces, np.zeros(len(records), bool)
-        taken = {}
+        taken, sharded = {}, self._memory.is_sharded(source)
         if near := self._memory.near(rows, file.id, follows, file.rows - len(records)):
-            found = Comparison(rows, near, self._memory, file.id, follows)
+            found = Comparison(rows, near, self._memory, file.id, follows, None if sharded else source)
             found.run(~joining)
             for reason, which in ((REPEATED, found.repeated), (CORRECTED, found.corrected)):
                 if which.any():  # they were read, so they still count as records
@@ -72,6 +72,7 @@ class Repeats:
                 self._note(source, _UNSURE, now, path=file.path)
             if found.unsure_of_corrections:
                 self._note(source, _UNSURE_OF_CORRECTIONS, now, path=file.path)
+        sharded = sharded or self._memory.shares_a_period(rows.time[~left_out], source, file.id)
         for piece, old_rows in taken.items():
             self._memory.take(piece, old_rows)
         file.new_rows = 0 if left_out.any() else file.new_rows + len(records)
@@ -79,7 +80,7 @@ class Repeats:
             follows = max(taken, key=lambda piece: taken[piece].sum()).file
         elif file.new_rows >= RUN or any(piece.alike and ID not in piece.text_fields for piece in near):
             follows = ""  # a few new rows may come among the old, but among look-alikes they are the end
-        if not self._memory.add(rows, source, file.id, follows):
+        if not self._memory.add(rows, source, file.id, follows, sharded):
             self._note(source, _TOO_LARGE, now, path=file.path, kept=memory.KEPT_ROWS)
         return records.where(~left_out)
 
