@@ -42,7 +42,7 @@ def _fineness(prediction: Floats, label: Floats) -> float:
 
 
 def is_likelier(chance: float, share: float) -> bool:
-    """Similar shards agree more often than unrelated ones, so a share must have far better odds than chance."""
+    """Similar shards agree more often than unrelated ones, so a share needs far better odds than chance."""
     return chance < 1 and share * (1 - chance) > 20 * chance * (1 - share)
 
 

@@ -108,6 +108,7 @@ class Comparison:
         proven = all(is_beyond(chance, agreeing, count) for chance, count in trials)
         likely = all(is_likelier(chance, agreeing / max(agreeing, count)) for chance, count in trials)
         could = max(count for _, count in trials)
+        best_share = agreeing / max(agreeing, min(count for _, count in trials))
         if (
             (proven and agreeing >= _LEAST_SHARE * could)
             or (likely and distinct and (old.id == self._follows or old.taken.any()))
@@ -115,15 +116,14 @@ class Comparison:
             or (old.by_ids and len(old.texts) >= _MANY_IDS and self._ids_are_unique())
         ):
             self._accept(old, match)
-        elif twins <= _FEW and not rows.sorted_by_value:
-            if is_likelier(old.chance.label, agreeing / max(agreeing, trials[-1][1])):
-                self._accept(old, evidence.only_in_order(match, rows.label))
+        elif twins <= _FEW and not rows.sorted_by_value and is_likelier(old.chance.label, best_share):
+            self._accept(old, evidence.only_in_order(match, rows.label))
         self.unsure |= proven or 2 * agreeing >= could
 
     def _agrees_on_period(self, old: _OldFile, match: Ints) -> bool:
         """Where there are no shards, two rows are proof enough. Shards give themselves away at once."""
         rows, agrees = self._rows, match >= 0
-        share = np.count_nonzero(agrees) / max(1, np.count_nonzero(self._spanned(old.pieces)))
+        share = int(agrees.sum()) / max(1, int(self._spanned(old.pieces).sum()))
         # The first time, all must agree, and on more than one value, such as a closed shop's zeros.
         enough = share > 0.5 if old.pieces[0].follows else share == 1 and np.ptp(rows.values[agrees]) > 0
         return bool(enough and np.ptp(rows.time[agrees]) > 0)
@@ -203,7 +203,7 @@ class Comparison:
                     self.taken.setdefault(piece, np.zeros(piece.rows, bool))[at[own]] = True
 
     def _match_corrections(self, old: _OldFile, correctable: Bools) -> None:
-        """A row with a vanished row's time, segments and id, or else its prediction, is that row corrected."""
+        """A row with a vanished row's time, segments and id (or prediction) is that row corrected."""
         rows, timed = self._rows, self._rows.time.min() > NO_TIME
         unique = not evidence.share_of_twins(rows.texts) and not evidence.share_of_twins(old.texts)
         if unique and (old.by_ids or timed):
