@@ -32,11 +32,31 @@ def guarded(
         columns.original = lambda row: _or_fault(original, row)
         return result, columns
 
+    try:
+        return checked(read(payload))
+    except Exception as error:
+        records = records_of(payload)
+        whole = Columns.rejected(records, INTERNAL_ERROR, fault(error))
+    if isinstance(payload, Ndjson | Messages):
+        spans = pairwise([0, *accumulate(senders(whole) if senders else [whole.count])])
+        with suppress(Exception):
+            return checked(_in_halves(payload, records, spans, read, check))
+    return checked(whole)
+
+
+def _in_halves(
+    payload: Ndjson | Messages,
+    records: list[bytes],
+    spans: Iterator[tuple[int, int]],
+    read: Callable[[Payload], Columns],
+    check: Callable[[Columns], object],
+) -> Columns:
+    """Apart from `guarded`, since a recursive closure keeps its payload alive until the next collection."""
+
     def read_part(start: int, stop: int) -> Columns:
         if isinstance(payload, Messages):
             columns = read(Messages(payload.bodies[start:stop], lambda n: payload.envelope(start + n)))
         else:
-            assert isinstance(payload, Ndjson)
             columns = read(Ndjson(b"".join(records[start:stop]), payload.file))
         return _placed(columns, start)
 
@@ -51,17 +71,7 @@ def guarded(
             else:
                 yield _placed(Columns.rejected(records[start:stop], INTERNAL_ERROR, fault(error)), start)
 
-    try:
-        return checked(read(payload))
-    except Exception as error:
-        records = records_of(payload)
-        whole = Columns.rejected(records, INTERNAL_ERROR, fault(error))
-    if isinstance(payload, Ndjson | Messages):
-        spans = pairwise([0, *accumulate(senders(whole) if senders else [whole.count])])
-        with suppress(Exception):
-            found = [part for span in spans for part in parts(*span, iter(range(_MAX_CUTS, 0, -1)))]
-            return checked(Columns.concat(found))
-    return checked(whole)
+    return Columns.concat([part for span in spans for part in parts(*span, iter(range(_MAX_CUTS, 0, -1)))])
 
 
 def _placed(part: Columns, first_line: int) -> Columns:
