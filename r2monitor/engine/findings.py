@@ -155,7 +155,13 @@ def _of_periods(model: ModelView, periods: list[Period], live: bool) -> Iterator
         worst = biased[0].episode
         assert isinstance(worst, BiasEpisode)
         size = alarms.bias if live and not math.isnan(alarms.bias) else worst.bias
-        yield _finding(model, Kind.bias if worst.pages else Kind.modest_bias, size, biased)
+        yield _finding(
+            model,
+            Kind.bias if worst.pages else Kind.modest_bias,
+            size,
+            biased,
+            "coverage" * bool(worst.quantile),
+        )
     # Errors that grew through a bias are told of as that bias.
     grown = [
         one for one in own if isinstance(one.episode, ErrorEpisode) and not (biased and one.episode.from_bias)

@@ -101,6 +101,16 @@ CASES = {
             model("InputChanged", "Model eta: city is far from its usual state.", step="city"),
         ),
     ),
+    "a quantile covers too little": Case(
+        found("modest_bias", 0.15, "coverage"),
+        (
+            model(
+                "ModestBias",
+                "Model eta misses its quantile by 0.15, being too low. Its tolerance is 0.5.",
+                step="coverage",
+            ),
+        ),
+    ),
     "worse than its baseline": Case(
         found("worse_than_baseline", 1.5),
         (model("WorseThanBaseline", "Model eta surely loses to its baseline, with 1.5 times its loss."),),

@@ -22,9 +22,10 @@ defaults:
   min_r2: 0.5
   bias: {{block_interval: 1s, block_pairs: 20, tolerance: 0.5}}
 models:
-  {json.dumps(MODEL)}: {{}}
+  {json.dumps(MODEL)}: {{baseline: shadow}}
   shadow: {{page: false}}
   idle: {{}}
+  median: {{quantile: 0.5, min_r2: null}}
 """
 VARIABLES = {
     "$job": ".+",
@@ -44,6 +45,7 @@ class Traffic:
 
     def send(self, bias=0, blocks=1, collapsed=False):
         records = [{"label": "no number", "prediction": 1}]
+        records += [{"model": "median", "label": n, "prediction": 0.5, "time": self._time} for n in (0, 1)]
         for _ in range(blocks):
             self._time += 1
             for truth, noise in self._random.normal([50, 0], [10, 1], (60, 2)).tolist():
@@ -64,9 +66,11 @@ class Traffic:
 
 def dashboard_queries():
     for dashboard in dashboards().values():
-        for panel in dashboard["panels"]:
+        for panel in [one for row in dashboard["panels"] for one in (row, *row.get("panels", []))]:
+            model = "median" if "`quantile`" in panel.get("description", "") else MODEL
             for target in panel.get("targets", []):
-                yield f"{dashboard['title']}: {panel['title']}: {target['refId']}", target["expr"]
+                name = f"{dashboard['title']}: {panel['title']}: {target['refId']}"
+                yield name, target["expr"].replace("${model:raw}", model)
         for variable in dashboard["templating"]["list"][1:]:
             selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             yield (
@@ -141,7 +145,8 @@ def test_a_bias_pages_once_shows_on_every_panel_and_resolves(stack):
     assert fleet_states(query) == [
         ("01 Severe bias", MODEL),
         ("01 Severe bias", "shadow"),
-        ("08 Waiting", "idle"),
+        ("15 Waiting", "idle"),
+        ("16 Cannot tell yet", "median"),
     ]
     value, detail, segment, _ = (
         step["model"].get("expr") for step in rules(GRAFANA_RULES_FILE, "title")["R2MonitorBias"]["data"]

@@ -24,6 +24,9 @@ sources: [{type: http}, {type: file, path: "logs/*"}]
 defaults: {windows: [30d], segments: [city]}
 """
 _COUNTS = ("records_total", "records_rejected_total", "pairs_total", "late_pairs_total", "source_gaps_total")
+_COUNTS += ("predictions_total",)
+# These go by which source was read first, since an input's bins are learned from its first values.
+_BY_ORDER = ("join_size_bytes", "input_drift", "input_explained_error", "input_error_share")
 _STRETCHES_PER_FILE = 60
 
 
@@ -69,9 +72,7 @@ def _outcome(daemon, sent):
         for s in get.samples
         if "window" in s.labels or s.name.removeprefix("r2monitor_") in _COUNTS or "_join_" in s.name
     ]
-    return {
-        (s.name, *sorted(s.labels.items())): s.value for s in kept if s.name != "r2monitor_join_size_bytes"
-    }
+    return {(s.name, *sorted(s.labels.items())): s.value for s in kept if not s.name.endswith(_BY_ORDER)}
 
 
 def crash_and_compare(folder, kills, seed=0):

@@ -202,11 +202,9 @@ def _inputs() -> list[timeseries.Panel]:
     def by_input(name: str) -> dict[str, str]:
         return {"{{input}}": _WINDOW(f"avg by (input) (r2monitor_input_{name})")}
 
-    alarms = {"{{input}}": _MODEL("max by (input) (r2monitor_input_alarm) == 1")}
+    alarms = {"{{input}}": _MODEL("max by (input) (r2monitor_input_alarm)")}
     return [
-        chart("Inputs in alarm", "A line while an input looks broken. The status page says how.", alarms).min(
-            0
-        ),
+        chart("Inputs in alarm", "1 while an input looks broken. The status page says how.", alarms).min(0),
         chart(
             "Missing values",
             "Of all predictions, by their own time.",

@@ -55,7 +55,11 @@ def _of_finding(
 
 
 _NAME = "Model {{ $labels.model }}"
-_BIAS = f"{_NAME} predicts {number()} too {{{{ if gt $value 0.0 }}}}low{{{{ else }}}}high{{{{ end }}}}"
+_BIAS = (
+    f'{_NAME} {{{{ if eq (print $labels.step) "coverage" }}}}misses its quantile by {number()}, being'
+    f"{{{{ else }}}}predicts {number()}{{{{ end }}}}"
+    " too {{ if gt $value 0.0 }}low{{ else }}high{{ end }}"
+)
 _TOLERANCE = Detail("r2monitor_bias_tolerance", "Its tolerance is {}.")
 _RMSE = Detail("r2monitor_rmse", "Its RMSE is {} in the worst window.")
 _BIASED = f"({finding(MODEL, Kind.modest_bias)} or {_lasting(Kind.bias)})"
