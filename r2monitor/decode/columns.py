@@ -4,7 +4,6 @@ from bisect import bisect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
-from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,13 +70,10 @@ class Columns:
 
         def numbers(path: str) -> Floats:
             values = raw[path]
-            if isinstance(values, list) and not checked:  # where NaN is a bad number, not a missing one
-                values = [one if type(one) is float and one == one else v.number(one) for one in values]
-            return v.numbers(values)
+            return v.json_numbers(values) if isinstance(values, list) and not checked else v.numbers(values)
 
         time = raw.get(wanted.time or "")
-        if isinstance(time, list) and (time := v.floats(listed := time)) is None:
-            time = np.array(listed, float) if {*map(type, listed)} <= {float, NoneType} else v.texts(listed)
+        time = v.json_times(time) if isinstance(time, list) else time
         texts = {path: v.texts(raw[path]) for path in wanted.texts if path in raw}
         inputs = {path: input_values(raw[path]) for path in wanted.inputs if path in raw}
         return Columns(

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from decimal import Decimal
+from types import NoneType
 from typing import Any, TypeAlias
 
 import msgspec
@@ -24,6 +25,7 @@ WRITTEN_NAN = -1.2345e300  # stands for NaN in the input, since NaN itself stand
 TOO_DEEP = "[" * 2000  # the text of a value that is nested too deeply to be written out
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
+_NUMBER_CHARACTERS, _MAX_DIGITS = re.compile("[-+.0-9eE]*"), 400
 _INVISIBLE = " \0\u200b\ufeff"
 _ODD_SPACE = re.compile("[\u00a0\u2007\u202f]")  # those that do not break
 
@@ -32,7 +34,7 @@ def number(value: object) -> float | None:
     """One JSON value as a number. Text counts if it spells one; `true` does not."""
     if value is None or value == "":
         return None
-    if isinstance(value, str) and len(value) < 400 and _NUMBER.fullmatch(value.strip()):
+    if isinstance(value, str) and len(value) < _MAX_DIGITS and _NUMBER.fullmatch(value.strip()):
         value = float(value)
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= MAX_NUMBER:
         return float(value)
@@ -53,6 +55,42 @@ def floats(values: list[Any]) -> Floats | None:
     if packed[start::9] != b"\xcb" * len(values):
         return None
     return np.ndarray(len(values), ">f8", packed, start + 1, (9,)).astype(np.float64)
+
+
+def json_numbers(values: list[Any]) -> Floats:
+    """`number` for each JSON value. NaN is a bad number here, not a missing one."""
+    if (found := _ordinary_numbers(values)) is not None:
+        return found
+    return numbers([one if type(one) is float and one == one else number(one) for one in values])
+
+
+def json_times(values: list[Any]) -> Floats | pa.Array:
+    """As numbers if they all are, and else as text."""
+    if (found := floats(values)) is not None:
+        return found
+    if (kinds := set(map(type, values))) <= {float, NoneType}:
+        return np.array(values, float)
+    found = _ordinary_numbers(values) if kinds <= {float, int, NoneType} else None
+    return texts(values) if found is None else found
+
+
+def _ordinary_numbers(values: list[Any]) -> Floats | None:
+    """All at once, if each is None or a number that is in range and plainly written."""
+    if (found := floats(values)) is None:
+        if values == [None] * len(values):
+            return np.full(len(values), np.nan)
+        if not (kinds := set(map(type, values))) <= {float, int, str, NoneType}:
+            return None
+        if str in kinds:  # of such characters, float() takes just what NUMBER does
+            spelled = [one for one in values if type(one) is str]
+            if max(map(len, spelled)) >= _MAX_DIGITS or not _NUMBER_CHARACTERS.fullmatch("".join(spelled)):
+                return None
+        try:
+            found = np.array(values, float)
+        except (ValueError, OverflowError):
+            return None
+    odd = np.flatnonzero(~(np.abs(found) < MAX_NUMBER)).tolist()
+    return found if [values[row] for row in odd] == [None] * len(odd) else None
 
 
 def numbers(values: Raw) -> Floats:

@@ -2,12 +2,17 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from r2monitor.config.sources import Fields
 from r2monitor.core.paths import look_up, parse_path
 from r2monitor.decode.presets.catalog import ChangeEvent
-from r2monitor.decode.presets.message import Column, ParsedMessages, RejectedError, SkippedError
+from r2monitor.decode.presets.lists import Column, has_value, kinds, take
+from r2monitor.decode.presets.message import ParsedMessages, RejectedError, SkippedError
+from r2monitor.decode.presets.records import Records
 from r2monitor.decode.values import BAD_NUMBER, number
 
 _DECIMAL, _DATE = "org.apache.kafka.connect.data.Decimal", "io.debezium.time.Date"
@@ -28,9 +33,14 @@ class ChangedRows:
             ParsedMessages(messages.first(changes.after)),
             ParsedMessages(messages.first(changes.before)),
         )
-        self._updates = messages.matches(changes.update).tolist()
+        self._updates = messages.matches(changes.update)
         described = messages.first(changes.schema)
-        self._schemas = [one and _by_field(look_up(_by_field(one), ("after", "fields"))) for one in described]
+        self._has_schemas = any(described)
+        self._schemas = described
+        if self._has_schemas:
+            self._schemas = [
+                one and _by_field(look_up(_by_field(one), ("after", "fields"))) for one in described
+            ]
         self._scored = [path for path in (fields.first_prediction, fields.label) if path]
         self._names = {_column_name(path) for path in self._scored}
         self._failures: dict[int, RejectedError] = {}
@@ -45,11 +55,15 @@ class ChangedRows:
         own, events = self._of(self._after, path), self._messages.get(path)
         if events is self._messages.missing:
             return own
+        if own is self._messages.missing:
+            return events
         return [b if a is None else a for a, b in zip(own, events, strict=True)]
 
     def _of(self, images: ParsedMessages, path: str) -> Column:
         values, name = images.get(path.removeprefix("after.")), _column_name(path)
-        if dict not in map(type, values) and not any(self._schemas):
+        if values is images.missing:
+            return self._messages.missing
+        if not self._has_schemas and dict not in kinds(values):
             return values
         decoded = []
         for row, (value, schemas) in enumerate(zip(values, self._schemas, strict=True)):
@@ -60,37 +74,51 @@ class ChangedRows:
                 self._failures[row] = error
         return decoded
 
-    def records(self, row: int, prediction: Any, label: Any) -> tuple[Column, Column]:
-        """The predictions and labels of one event. A pair is split in two, so that the join drops repeats."""
-        if row in self._failures:
-            raise self._failures[row]
-        if self._names.isdisjoint(names := _keys(self._after.bodies[row])):
-            wanted, found = " or ".join(map(repr, self._scored)), ", ".join(names[:40]) or "nothing"
-            raise RejectedError("missing_field", f"the row has no {wanted}. Found: {found}")
-        old_label = self._old[1][row]
-        new_prediction = None if prediction == self._old[0][row] else prediction
-        new_label = None if label == old_label else label
-        if new_prediction is None and new_label is None:
-            raise SkippedError("unchanged")
-        for value in (new_prediction, new_label):
-            if type(value) is str and not self._schemas[row] and _BASE64.fullmatch(value):
-                if number(value) == BAD_NUMBER:
-                    raise RejectedError("bad_number", _NO_SCALE)
-                if not self._digits_are_numbers:
-                    raise RejectedError("ambiguous", _DIGITS)
-        # A row's first label is sent with its prediction, since the topic may no longer hold the insert.
-        if old_label is not None:
-            prediction, label = new_prediction, new_label
-        if prediction is None or label is None:
-            return [prediction], [label]
-        has_id = self._ids and None not in [ids[row] for ids in self._ids]
-        if (
-            not has_id
-            and old_label is None
-            and (self._before.bodies[row] is not None or not self._updates[row])
-        ):
-            return [prediction], [label]
-        return [prediction, None], [None, label]
+    def keep_news(self, records: Records, rows: Sequence[int]) -> None:
+        """Keeps what those events change. A pair is split in two, so that the join drops repeats."""
+        predictions, labels, unchanged = records.predictions, records.labels, SkippedError("unchanged")
+        has_texts = str in kinds(predictions) or str in kinds(labels)
+        failures = self._empty_rows(rows) | self._failures
+        columns = (take(column, rows) for column in (predictions, labels, *self._old, self._may_repeat()))
+        for row, prediction, label, old_prediction, old_label, may_repeat in zip(rows, *columns, strict=True):
+            new_prediction = None if prediction == old_prediction else prediction
+            new_label = None if label == old_label else label
+            if row in failures:
+                records.failures[row] = failures[row]
+            elif new_prediction is None and new_label is None:
+                records.failures[row] = unchanged
+            elif has_texts and (doubt := self._doubt(row, new_prediction) or self._doubt(row, new_label)):
+                records.failures[row] = doubt
+            else:
+                # A row's first label is sent with its prediction: the topic may no longer hold the insert.
+                if old_label is not None:
+                    prediction, label = predictions[row], labels[row] = new_prediction, new_label
+                if prediction is not None and label is not None and (may_repeat or old_label is not None):
+                    labels[row] = None
+                    records.several.add(row, (prediction, None), (None, label))
+
+    def _empty_rows(self, rows: Sequence[int]) -> dict[int, RejectedError]:
+        """The events whose row has none of the scored columns."""
+        wanted, failures, names = " or ".join(map(repr, self._scored)), {}, self._names
+        for row, image in zip(rows, take(self._after.bodies, rows), strict=True):
+            if type(image) is not dict or image.keys().isdisjoint(names):
+                found = ", ".join(_keys(image)[:40]) or "nothing"
+                failures[row] = RejectedError("missing_field", f"the row has no {wanted}. Found: {found}")
+        return failures
+
+    def _may_repeat(self) -> Column:
+        """The events with an id, and the updates that do not say what the row was."""
+        has_id = np.all([has_value(ids) for ids in self._ids], axis=0) if self._ids else False
+        return list((has_id | (self._updates & ~has_value(self._before.bodies))).tolist())
+
+    def _doubt(self, row: int, value: Any) -> RejectedError | None:
+        """Without a schema, a text may be a decimal in base64."""
+        if type(value) is str and not self._schemas[row] and _BASE64.fullmatch(value):
+            if number(value) == BAD_NUMBER:
+                return RejectedError("bad_number", _NO_SCALE)
+            if not self._digits_are_numbers:
+                return RejectedError("ambiguous", _DIGITS)
+        return None
 
 
 def from_days(time: Any) -> Any:

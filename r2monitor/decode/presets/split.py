@@ -1,13 +1,12 @@
 """Cuts a payload into JSON values, and parses each."""
 
-import base64
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import Self
 
 from r2monitor.decode.formats.documents import as_lines, objects_in, without_prefix
 from r2monitor.decode.payload import Body, Unreadable, screened
-from r2monitor.decode.presets.message import Column, Failure, RejectedError, SkippedError, parsed
+from r2monitor.decode.presets.lists import Column
+from r2monitor.decode.presets.message import Failure, RejectedError, SkippedError, parse_into, parsed
 
 
 class Split:
@@ -20,10 +19,16 @@ class Split:
         self.failures: dict[int, Failure] = {}
 
     @classmethod
-    def of_lines(cls, data: bytes) -> Self:
-        split = cls()
-        for owner, line in enumerate(data.split(b"\n")):
-            split._add(owner, line)
+    def of_lines(cls, lines: list[bytes]) -> Self:
+        split, rest, start = cls(), iter(lines), 0
+        while start < len(lines):
+            parse_into(split.bodies, rest)
+            end = start + len(split.bodies) - len(split.texts)
+            split.texts += lines[start:end]
+            split.owners += range(start, end)
+            if end < len(lines):
+                split._add(end, lines[end])
+            start = end + 1
         return split
 
     @classmethod
@@ -40,15 +45,6 @@ class Split:
                 for text in [body] if events[owner] else as_lines(body).split(b"\n"):
                     split._add(owner, text)
         return split
-
-    def decode_data(self, keys: tuple[str, ...]) -> None:
-        """Gives an event the `data` that it holds in base64 under one of the keys."""
-        for key, body in product(keys, self.bodies):
-            if type(body) is dict and key in body and "data" not in body:
-                try:
-                    body["data"] = parsed(base64.b64decode(body[key], validate=True))
-                except (ValueError, TypeError, RecursionError):  # not JSON, but `rows_of` may read it
-                    body["data"] = {"encoding": "BASE64", "data": body[key]}
 
     def _add(self, owner: int, text: bytes, retry: bool = True) -> None:
         if not text or text.isspace():

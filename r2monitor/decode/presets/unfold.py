@@ -2,19 +2,21 @@
 
 A message is "marked" if the preset recognises it as the platform's; any other is read as a plain record.
 A message that holds several predictions or labels is "unfolded" into a record for each.
+A payload is parsed a piece at a time, and of each piece only the wanted values are kept.
 """
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from r2monitor.config.schema import Config
 from r2monitor.config.sources import Fields, SourceSettings
-from r2monitor.core.arrays import Bools
+from r2monitor.core.arrays import Bools, Ints
 from r2monitor.core.paths import parse_path
 from r2monitor.decode import values as v
 from r2monitor.decode.checks import MAX_TEXT_BYTES
@@ -23,25 +25,37 @@ from r2monitor.decode.ids import ID_SEPARATOR, without_row
 from r2monitor.decode.payload import Messages, Ndjson
 from r2monitor.decode.presets.catalog import PRESETS, Preset
 from r2monitor.decode.presets.changes import ChangedRows, from_days
+from r2monitor.decode.presets.lists import Column, either, has_value, kinds, put, rows_where, take
 from r2monitor.decode.presets.message import (
     ENVELOPE,
     FILE,
     HEADERS,
-    Column,
     Failure,
     ParsedMessages,
     RejectedError,
     SkippedError,
     header_name,
 )
-from r2monitor.decode.presets.outputs import rows_of
+from r2monitor.decode.presets.records import Records, Several
 from r2monitor.decode.presets.requests import request_columns
 from r2monitor.decode.presets.split import Split
 
 _ROLES = ("prediction", "label", "model", "time")
 _CREDENTIALS = {"authorization", "proxy-authorization", "cookie"}
+_PIECE = 1000  # messages; so few stay in the processor's cache through all the passes over them
 
-Several = dict[int, tuple[Column, Column]]  # the predictions and labels of the messages with several records
+
+@dataclass
+class _Found:
+    """What is kept of a payload's messages."""
+
+    raw: dict[str, Column] = field(default_factory=dict)  # without the fields that no message has
+    texts: list[bytes] = field(default_factory=list)
+    owners: list[Ints] = field(default_factory=list)  # by piece, as is `marked`
+    marked: list[Bools] = field(default_factory=list)
+    requests: Column = field(default_factory=list)
+    failures: dict[int, Failure] = field(default_factory=dict)
+    several: Several = field(default_factory=Several)
 
 
 class Unfolder:
@@ -68,53 +82,82 @@ class Unfolder:
             self._roles[self._id[-1]] = (() if self._id == Fields().id else self._id[-1:]) + preset.id
 
     def read(self, payload: Ndjson | Messages) -> Columns:
-        if isinstance(payload, Ndjson):
-            named = re.search(self.preset.file, payload.file)
-            shared = {FILE: named.groupdict() if named else {}}
-            split = Split.of_lines(payload.data)
-            messages = ParsedMessages(split.bodies, lambda row: shared)
-        else:
-            # Headers come first, since a request's body need not be JSON.
-            envelope = cache(payload.envelope)
-            marked, skipped = self._recognise(ParsedMessages([None] * len(payload.bodies), envelope))
-            split = Split.of_bodies(payload.bodies, marked.tolist(), skipped)
-            messages = ParsedMessages(split.bodies, lambda row: envelope(split.owners[row]))
-        split.decode_data(self.preset.encoded)
+        found = _Found()
+        pieces = self._lines(payload) if isinstance(payload, Ndjson) else self._messages(payload)
+        for first_owner, split, messages in pieces:
+            self._read_piece(split, messages, found)
+            found.owners.append(first_owner + np.fromiter(split.owners, np.int64, len(split.owners)))
+        raw, failures, texts = found.raw, found.failures, found.texts
+
+        counts = np.ones(len(texts), np.int64)
+        counts[found.several.rows] = found.several.counts
+        message, starts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
+        if found.several.rows:
+            raw = self._unfolded(found, message, starts)
+        if found.requests:
+            raw |= self._with_request_inputs(raw, found.requests, counts.tolist())
+        columns = Columns.convert(raw, len(message), self._wanted)
+        columns.original = lambda row: texts[message[row]]
+        columns.message = np.concatenate(found.owners)[message]
+        by_cause = defaultdict(list)
+        for row in sorted(failures):
+            by_cause[type(failures[row]), failures[row].args].append(row)
+        for (kind, (reason, *why)), rows in by_cause.items():
+            if kind is SkippedError:
+                columns.skip(starts[rows].tolist(), reason)
+            else:
+                columns.reject(starts[rows], reason, None, *why)
+        return columns
+
+    def _lines(self, payload: Ndjson) -> Iterator[tuple[int, Split, ParsedMessages]]:
+        """Pieces, each with the number of its first line."""
+        named, lines = re.search(self.preset.file, payload.file), payload.data.split(b"\n")
+        for start in range(0, len(lines), _PIECE):
+            split = Split.of_lines(lines[start : start + _PIECE])
+            yield (
+                start,
+                split,
+                ParsedMessages(split.bodies, shared={FILE: named.groupdict() if named else {}}),
+            )
+
+    def _messages(self, payload: Messages) -> Iterator[tuple[int, Split, ParsedMessages]]:
+        for start in range(0, len(payload.bodies) or 1, _PIECE):
+            yield start, *self._messages_from(start, payload)
+
+    def _messages_from(self, start: int, payload: Messages) -> tuple[Split, ParsedMessages]:
+        bodies = payload.bodies[start : start + _PIECE]
+        envelopes = cache(lambda: list(map(payload.envelope, range(start, start + len(bodies)))))
+        # Headers come first, since a request's body need not be JSON.
+        marked, skipped = self._recognise(ParsedMessages([None] * len(bodies), envelopes))
+        split = Split.of_bodies(bodies, marked.tolist(), skipped)
+        return split, ParsedMessages(split.bodies, lambda: take(envelopes(), split.owners))
+
+    def _read_piece(self, split: Split, messages: ParsedMessages, found: _Found) -> None:
+        messages.decode_data(self.preset.encoded)
         marked, skipped = self._recognise(messages)
-        failures = skipped | split.failures
-        for row in np.flatnonzero(~marked).tolist():
+        failures, start = skipped | split.failures, len(found.texts)
+        for row in rows_where(~marked) if messages.kinds != {dict} else ():
             if type(split.bodies[row]) is not dict:
                 failures.setdefault(row, RejectedError("bad_json", "not a JSON object"))
         raw, several = self._fields_of(messages, marked, failures)
-
-        counts = np.ones(len(marked), np.int64)
-        counts[list(several)] = [len(predictions) for predictions, _ in several.values()]
-        message, starts = np.repeat(np.arange(len(counts)), counts), (np.cumsum(counts) - counts).tolist()
-        if several:
-            numbered = ~marked if self.preset.changes else np.ones(len(marked), bool)
-            raw = self._unfolded(raw, several, message.tolist(), starts, numbered)
+        for path, values in raw.items():
+            if path in found.raw:
+                found.raw[path] += values
+            elif values is not messages.missing:
+                found.raw[path] = [None] * start + values
+        found.texts += split.texts
+        found.marked.append(marked)
+        found.failures |= {start + row: failure for row, failure in failures.items()}
+        found.several.extend(several, start)
         if self._wanted.inputs and self.preset.request:
-            raw |= self._with_request_inputs(raw, messages, counts.tolist())
-        present = {path: values for path, values in raw.items() if values is not messages.missing}
-        columns = Columns.convert(present, len(message), self._wanted)
-        columns.original = lambda row: split.texts[message[row]]
-        columns.message = np.array(split.owners, np.int64)[message]
-        by_cause = defaultdict(list)
-        for row in sorted(failures):
-            by_cause[type(failures[row]), failures[row].args].append(starts[row])
-        for (kind, (reason, *why)), rows in by_cause.items():
-            if kind is SkippedError:
-                columns.skip(rows, reason)
-            else:
-                columns.reject(np.array(rows), reason, None, *why)
-        return columns
+            found.requests += messages.first(self.preset.request)
 
     def _with_request_inputs(
-        self, raw: dict[str, Column], messages: ParsedMessages, counts: list[int]
+        self, raw: dict[str, Column], requests: Column, counts: list[int]
     ) -> dict[str, Column]:
         """An input that is no field of the message is looked for in its request, row by row."""
-        inputs, start = {path: list(raw[path]) for path in self._wanted.inputs}, 0
-        for request, count in zip(messages.first(self.preset.request), counts, strict=True):
+        inputs, start = {path: list(raw.get(path) or [None] * sum(counts)) for path in self._wanted.inputs}, 0
+        for request, count in zip(requests, counts, strict=True):
             asked = {} if request is None else request_columns(request)
             for path in asked.keys() & inputs.keys():
                 if inputs[path][start] is None and len(asked[path]) == count:
@@ -136,86 +179,70 @@ class Unfolder:
         self, messages: ParsedMessages, marked: Bools, failures: dict[int, Failure]
     ) -> tuple[dict[str, Column], Several]:
         """Each field's value in each message, and the messages with several records. Adds to `failures`."""
-        fields, is_marked = self._fields, marked.tolist()
-        changes = self.preset.changes and ChangedRows(
-            messages, self.preset.changes, fields, self._digits_are_numbers
-        )
-        raw = {}
-        for path in self._paths:
-            own = changes.column(path) if changes else messages.first(self._roles.get(path, (path,)))
-            if changes and path == fields.time:
-                own = _either(
-                    [value is not None for value in own],
-                    list(map(from_days, own)),
-                    messages.first(self.preset.time),
-                )
-            raw[path] = _either(is_marked, own, messages.get(path))
+        fields, preset = self._fields, self.preset
+        changes = preset.changes and ChangedRows(messages, preset.changes, fields, self._digits_are_numbers)
+        raw = {path: self._column(path, messages, marked, changes) for path in self._paths}
         predictions, labels = (
             list(raw[path] if path else messages.missing) for path in (fields.first_prediction, fields.label)
         )
-        if feedback := self.preset.feedback:
-            named = self._roles.get(fields.first_prediction or "", ())[: -len(self.preset.prediction)]
-            quoted = messages.first((*named, *feedback.prediction) if fields.first_prediction else ())
-            for row in np.flatnonzero(messages.matches(feedback.match)).tolist():
+        if preset.feedback and (rows := rows_where(messages.matches(preset.feedback.match))):
+            named = self._roles.get(fields.first_prediction or "", ())[: -len(preset.prediction)]
+            quoted = messages.first((*named, *preset.feedback.prediction) if fields.first_prediction else ())
+            for row in rows:
                 predictions[row] = quoted[row]
                 if quoted[row] is None and labels[row] is None:
                     failures.setdefault(row, SkippedError("no_truth"))
-        if fields.model and not changes:
-            paths = [path for path in self._roles[fields.model] if path not in self.preset.model]
-            only_label = [own and value is None for own, value in zip(is_marked, predictions, strict=True)]
-            raw[fields.model] = _either(only_label, messages.first(paths), raw[fields.model])
+        if fields.model and not changes and marked.any():
+            paths = tuple(path for path in self._roles[fields.model] if path not in preset.model)
+            raw[fields.model] = either(
+                marked & ~has_value(predictions), messages.first(paths), raw[fields.model]
+            )
 
-        several: Several = {}
-        for row, (own, prediction, label) in enumerate(zip(is_marked, predictions, labels, strict=True)):
-            listed = type(prediction) is list or type(label) is list
-            if (own or (listed and self.preset.marks)) and row not in failures:
-                try:
-                    found = (
-                        changes.records(row, prediction, label)
-                        if own and changes
-                        else self._rows(prediction, label)
-                    )
-                except (SkippedError, RejectedError) as error:
-                    failures[row] = error.with_traceback(None)
-                    continue
-                predictions[row], labels[row] = found[0][0], found[1][0]
-                if len(found[0]) > 1:
-                    several[row] = found
+        records, sound = Records(predictions, labels, failures), np.ones(len(marked), bool)
+        sound[list(failures)] = False
+        wrapped = marked
+        if preset.marks and not marked.all() and list in kinds(predictions) | kinds(labels):
+            wrapped = marked | [list in (type(a), type(b)) for a, b in zip(predictions, labels, strict=True)]
+        if changes:
+            changes.keep_news(records, rows_where(sound & marked))
+            wrapped = wrapped & ~marked
+        records.unwrap(rows_where(sound & wrapped), self._output)
         scored = zip((fields.first_prediction, fields.label), (predictions, labels), strict=True)
-        return raw | {path: values for path, values in scored if path}, several
+        return raw | {path: values for path, values in scored if path}, records.several
 
-    def _rows(self, prediction: Any, label: Any) -> tuple[Column, Column]:
-        try:
-            predictions = None if prediction is None else rows_of(prediction, self._output)
-            labels = None if label is None else rows_of(label, self._output)
-        except RecursionError:
-            raise RejectedError("too_deep", "nested too deeply") from None
-        if predictions is not None and labels is not None and len(predictions) != len(labels):
-            raise RejectedError("bad_rows", f"it has {len(predictions)} predictions and {len(labels)} labels")
-        missing = [None] * (len(predictions or labels or ()) or 1)
-        return predictions or missing, labels or missing
+    def _column(
+        self, path: str, messages: ParsedMessages, marked: Bools, changes: ChangedRows | None
+    ) -> Column:
+        if not marked.any():
+            return messages.get(path)
+        own = changes.column(path) if changes else messages.first(self._roles.get(path, (path,)))
+        if changes and path == self._fields.time:
+            events = messages.first(self.preset.time)
+            own = (
+                events
+                if own is messages.missing
+                else either(has_value(own), list(map(from_days, own)), events)
+            )
+        return own if marked.all() else either(marked, own, messages.get(path))
 
-    def _unfolded(
-        self, raw: dict[str, Column], several: Several, message: list[int], starts: list[int], numbered: Bools
-    ) -> dict[str, Column]:
+    def _unfolded(self, found: _Found, message: Ints, starts: Ints) -> dict[str, Column]:
         """Repeats a message's values for each of its records. From the second on, the id gains its number."""
-        for path in self._wanted.texts:
+        raw, several, repeats = found.raw, found.several, message.tolist()
+        for path in raw.keys() & self._wanted.texts:
             # Cut before it is repeated, to just over the limit, so that it is still rejected.
             raw[path] = pc.utf8_slice_codeunits(v.texts(raw[path]), 0, MAX_TEXT_BYTES + 1).to_pylist()
-        raw = {path: list(map(values.__getitem__, message)) for path, values in raw.items()}
-        scored = [raw[path] if path else None for path in (self._fields.first_prediction, self._fields.label)]
-        ids = raw[self._id[-1]] if self._id else None
-        for row, found in several.items():
-            start, end = starts[row], starts[row] + len(found[0])
-            for column, values in zip(scored, found, strict=True):
-                if column:
-                    column[start:end] = values
-            if ids and numbered[row] and (key := ids[start]):
-                ids[start + 1 : end] = [f"{key}{ID_SEPARATOR}{number}" for number in range(1, end - start)]
+        raw = {path: take(values, repeats) for path, values in raw.items()}
+        counts = np.array(several.counts)
+        numbers = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        rows = np.repeat(starts[several.rows], counts) + numbers
+        scored = (self._fields.first_prediction, several.predictions), (self._fields.label, several.labels)
+        for side, values in scored:
+            if side:
+                put(raw[side], rows.tolist(), values)
+        if self._id and (ids := raw.get(self._id[-1])):
+            # The two halves of a changed row share its id.
+            later = (numbers > 0) & ~(np.concatenate(found.marked)[message[rows]] & bool(self.preset.changes))
+            for row, number in zip(rows[later].tolist(), numbers[later].tolist(), strict=True):
+                if key := ids[row - number]:
+                    ids[row] = f"{key}{ID_SEPARATOR}{number}"
         return raw
-
-
-def _either(chosen: list[bool], these: Column, others: Column) -> Column:
-    if these is others or all(chosen):
-        return these
-    return [this if own else other for own, this, other in zip(chosen, these, others, strict=True)]
