@@ -64,7 +64,7 @@ def test_a_message_gives_the_same_among_thousands_as_alone(payload, output):
 
     alone = {line: by_line([line])[0] for line in LINES}
     assert not any("internal_error" in found for found in alone.values())
-    lines = LINES[:1] * 1500 + random.Random(0).choices(LINES, k=2000)
+    lines = LINES[:1] * 1200 + random.Random(0).choices(LINES, k=2000)
     assert by_line(lines) == [alone[line] for line in lines]
 
 

@@ -22,7 +22,7 @@ class Split:
     def of_lines(cls, lines: list[bytes]) -> Self:
         split, rest, start = cls(), iter(lines), 0
         while start < len(lines):
-            parse_into(split.bodies, rest)
+            parse_into(split.bodies, rest)  # up to the first line that needs a closer look
             end = start + len(split.bodies) - len(split.texts)
             split.texts += lines[start:end]
             split.owners += range(start, end)

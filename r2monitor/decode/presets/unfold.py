@@ -42,7 +42,7 @@ from r2monitor.decode.presets.split import Split
 
 _ROLES = ("prediction", "label", "model", "time")
 _CREDENTIALS = {"authorization", "proxy-authorization", "cookie"}
-_PIECE = 1000  # messages; so few stay in the processor's cache through all the passes over them
+_PIECE = 500  # messages; few enough to stay in the processor's cache through all the passes over them
 
 
 @dataclass
@@ -112,15 +112,13 @@ class Unfolder:
     def _lines(self, payload: Ndjson) -> Iterator[tuple[int, Split, ParsedMessages]]:
         """Pieces, each with the number of its first line."""
         named, lines = re.search(self.preset.file, payload.file), payload.data.split(b"\n")
+        shared = {FILE: named.groupdict() if named else {}}
         for start in range(0, len(lines), _PIECE):
             split = Split.of_lines(lines[start : start + _PIECE])
-            yield (
-                start,
-                split,
-                ParsedMessages(split.bodies, shared={FILE: named.groupdict() if named else {}}),
-            )
+            yield start, split, ParsedMessages(split.bodies, shared=shared)
 
     def _messages(self, payload: Messages) -> Iterator[tuple[int, Split, ParsedMessages]]:
+        """Pieces, each with the number of its first message. There is at least one."""
         for start in range(0, len(payload.bodies) or 1, _PIECE):
             yield start, *self._messages_from(start, payload)
 
