@@ -42,7 +42,7 @@ def _models() -> Panel:
     )
     return listing(
         "Models, worst first",
-        "By state, then by R². Scores are the worst among the chosen windows. Click a row to open its model.",
+        "By state. Scores are the worst among the chosen windows. Click a row to open its model.",
         _BY,
         _STATES,
         {
