@@ -53,6 +53,55 @@ def test_strays_between_nightly_loads(offline):
     assert feed(daemon, rng, 5, 10, count=1)("window_pairs", window="24h") == 500
 
 
+@pytest.mark.parametrize("when", ["between loads", "within a load"])
+@pytest.mark.parametrize("count", [150, 450])
+def test_hundreds_of_strays_in_a_nightly_stream(offline, when, count):
+    daemon, rng = offline(), seeded()
+    for night in range(6):
+        early = rows(rng, count, time=now(daemon)) if night in (3, 4) else []
+        if early and when == "between loads":
+            daemon.post(early)
+            daemon.wait("1m")
+        daemon.post(rows(rng, 5000, time=now(daemon) - 3 * DAY) + early * (when == "within a load"))
+        daemon.wait("6h")
+        assert daemon.metrics()("window_pairs", window="24h") in range(5000, 5001 + count)
+        daemon.wait("18h")
+    assert daemon.metrics()("window_pairs", window="30d") == 30_000 + 2 * count
+
+
+def test_hundreds_of_strays_in_the_first_load(offline):
+    daemon, rng = offline(), seeded()
+    daemon.post(rows(rng, 5000, time=START - 3 * DAY) + rows(rng, 400, time=START))
+    assert daemon.metrics()("window_pairs", window="24h") == 5000
+
+
+@pytest.mark.parametrize("days", [3, 8, 40])
+def test_one_stray_in_a_stream_of_a_pair_a_day(offline, days):
+    daemon, rng = offline(), seeded()
+    feed(daemon, rng, days, DAY, count=1, lag=3 * DAY)
+    assert feed(daemon, rng, 1, 60, count=1)("clock_timestamp_seconds") == now(daemon) - 3 * DAY
+    assert feed(daemon, rng, 1, 60, count=1, lag=3 * DAY)("window_pairs", window="1h") == 1
+
+
+@pytest.mark.parametrize(("count", "arrivals"), [(101, 1), (2000, 1), (500, 3)])
+def test_windows_lose_nothing_to_a_burst_of_early_pairs(offline, count, arrivals):
+    daemon, rng = offline(), seeded()
+    feed(daemon, rng, 10, 60, count=200, lag=2 * DAY)
+    feed(daemon, rng, arrivals, 20, count=count)
+    daemon.restart()
+    windows = feed(daemon, rng, 12, 60, count=200, lag=2 * DAY).by("window", "window_pairs")
+    assert (windows["1h"], windows["24h"], windows["7d"]) == (4400, 4400, 4400 + count * arrivals)
+
+
+def test_a_newer_source_leads_once_it_has_its_share(offline):
+    daemon, rng = offline(), seeded()
+    feed(daemon, rng, 60, 60, lag=2 * DAY)
+    for _ in range(20):
+        feed(daemon, rng, 1, 30, lag=2 * DAY)
+        get = feed(daemon, rng, 1, 30, count=50)
+    assert get("clock_timestamp_seconds") == now(daemon) and get("window_pairs", window="1h") == 1000
+
+
 def test_a_lag_that_jumps_and_keeps_growing(offline):
     daemon, rng = offline(), seeded()
     feed(daemon, rng, 30, 60)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2monitor.core.arrays import Ints, Table, blank_row, dense, group_max, grown
+from r2monitor.core.arrays import Bools, Ints, Table, blank_row, dense, group_max, grown
 from r2monitor.core.timebase import DAY, FOREVER, MINUTE, NEVER, SECOND
-from r2monitor.engine import delays, front
+from r2monitor.engine import delays, front, strays
 from r2monitor.stats.cadence import RECENT_DAYS, learned_silence
 from r2monitor.store.schema import SavedClocks, as_table, from_table
 
@@ -22,7 +22,10 @@ _CLOCKS = blank_row(
     bulk_arrived=NEVER,
     reached=NEVER,
     front=np.full(front.DEPTH, NEVER),
-    outweighing=0,  # pairs that have joined the bulk, and have not yet cancelled a stray
+    recent=0.0,  # pairs, but for the early ones
+    recent_early=0.0,
+    gained=NEVER,  # when the bulk last gained on the wall clock
+    leapt_from=FOREVER,  # what was settled before a leap that the stream may yet take back
     ahead=0,  # arrivals in a row that had only new strays
     # Arrivals in a row that were all behind the bulk's end; when the first came, and its newest time.
     behind=0,
@@ -60,13 +63,7 @@ class Clocks:
         Ticking leaves no trace: the next pairs set the clock anew. A stray counts once the bulk's clock
         has ticked up to it, which it has for the first pair after a silence.
         """
-        newest, bulk = (
-            self.table[name] + (0 if now is None else np.maximum(now - self.table[f"{name}_arrived"], 0))
-            for name in ("newest", "bulk")
-        )
-        overdue = self.table["newest_arrived"] - self.table["bulk_arrived"] >= _long_wait(self.table)
-        clock = np.where((self.table["ahead"] >= _IN_A_ROW) & overdue, newest, np.minimum(newest, bulk))
-        return np.where(self.table["newest"] == NEVER, NEVER, clock)
+        return _clock(self.table, now)
 
     def is_unset(self, model: int) -> bool:
         return bool(self.table["newest"][model] == NEVER)
@@ -78,7 +75,7 @@ class Clocks:
 
     def settled(self) -> Ints:
         """By model, the earliest that its windows can end from now on."""
-        return front.settled(self.table["front"])
+        return _settled(self.table)
 
     def patience(self) -> Ints:
         """By model, how long its pairs may usually take to arrive, as when they are loaded weekly."""
@@ -96,19 +93,17 @@ class Clocks:
         """
         table, (owner, active) = self.table, dense(model)
         latest, earliest = group_max(time, owner, len(active)), -group_max(-time, owner, len(active))
-        own = table[active]
-        settled_before = front.settled(own["front"]).copy()
-        if now is not None:
+        own, pairs = table[active], np.bincount(owner)
+        settled_before = _settled(own)
+        if now is None:
+            _take(own, owner, time, latest, 0)
+        else:
             _follow_back(own, latest, now)
-            _cancel_strays(own, owner, time, now)
-        own["front"] = front.with_times(own["front"], owner, time)
+            _take_live(own, owner, time, pairs, earliest, latest, now)
         own["oldest"] = np.minimum(own["oldest"], earliest)
-        _note_arrival(own, owner, time, latest, now or 0)
-        table[active] = own
+        clock, settled = _clock(own, now), _settled(own)
+        delays.note(own, clock - earliest, pairs, now or 0)
 
-        clock, settled = self.at(now)[active], front.settled(own["front"])
-        delays.note(own, clock - earliest, np.bincount(owner), now or 0)
-        table[active] = own
         back = (own["reached"] - clock > _PATIENCE) | (settled < settled_before)
         columns = (
             column[back].tolist() for column in (active, np.minimum(earliest, clock), settled_before, settled)
@@ -119,7 +114,8 @@ class Clocks:
             time = np.where(time < horizon[owner], time, NEVER)
             latest = group_max(time, owner, len(active))
         reached = np.maximum(time, start[owner] if len(active) > 1 else start)
-        table["reached"][active] = np.maximum(latest, start)
+        own["reached"] = np.maximum(latest, start)
+        table[active] = own
         return reached, list(map(Rewind, *columns))
 
     def saved(self) -> SavedClocks:
@@ -129,21 +125,54 @@ class Clocks:
         self.table = as_table(saved, _CLOCKS)
 
 
+def _clock(own: Table, now: int | None) -> Ints:
+    newest, bulk = (
+        own[name] + (0 if now is None else np.maximum(now - own[f"{name}_arrived"], 0))
+        for name in ("newest", "bulk")
+    )
+    clock = np.where(_has_moved_on(own), newest, np.minimum(newest, bulk))
+    return np.where(own["newest"] == NEVER, NEVER, clock)
+
+
+def _settled(own: Table) -> Ints:
+    settled: Ints = np.minimum(front.settled(own["front"]), own["leapt_from"])
+    return settled
+
+
+def _has_moved_on(own: Table) -> Bools:
+    """Whether the bulk is overdue, and only strays keep coming. They are then the stream."""
+    overdue = own["newest_arrived"] - own["bulk_arrived"] >= _long_wait(own)
+    moved: Bools = (own["ahead"] >= _IN_A_ROW) & overdue
+    return moved
+
+
 def _long_wait(own: Table) -> Ints:
     """After this long without an arrival at the bulk's end, the stream may have left it."""
     wait: Ints = own["longest_wait"] * 3 // 2
     return wait
 
 
-def _cancel_strays(own: Table, owner: Ints, time: Ints, now: int) -> None:
-    """While the bulk goes on, every ten of its pairs cancel a stray, so that a trickle never adds up."""
-    for row in np.flatnonzero((own["bulk"] < own["newest"]) & (now > own["bulk_arrived"])).tolist():
-        times, bulk = own["front"][row], own["bulk"][row]
-        strays = times[times.searchsorted(bulk, "right") :]
-        joined = time[(owner == row) & (time < strays[0])]
-        if (joined >= bulk).any():
-            count, own["outweighing"][row] = divmod(own["outweighing"][row] + len(joined), front.OUTNUMBERED)
-            strays[: -front.MOST_STRAYS // 2][:count] = bulk  # the newest may yet begin a new bulk
+def _take_live(
+    own: Table, owner: Ints, time: Ints, pairs: Ints, earliest: Ints, latest: Ints, now: int
+) -> None:
+    """Like `_take`, where the wall clock can show pairs to be early."""
+    bulk, waited, settled = own["bulk"].copy(), now - own["bulk_arrived"], _settled(own)
+    quiet, early_pairs = now - own["arrival_days"][:, 0], np.zeros_like(pairs)
+    if (early := strays.early(own, owner, time, earliest, latest, now)) is not None:
+        early_pairs = np.bincount(owner[early], minlength=len(own))
+        few = strays.are_few(own, pairs, early_pairs, now) & ~_has_moved_on(own)
+        time = np.where(early & few[owner], NEVER, time)
+    _take(own, owner, time, latest, now)
+    moved = own["bulk"] - bulk
+    strays.count(own, pairs, early_pairs * (own["bulk"] < latest), np.maximum(np.maximum(moved, quiet), 0))
+
+    # Early pairs that are too many to be strays may still be a burst that ends. So windows keep what they
+    # held, for as long as it would take to follow the stream back. A backlog gains all the time, and is none.
+    gains = (moved > np.maximum(waited, 0) + MINUTE) | (bulk == NEVER)
+    leaps = gains & (early_pairs > 0) & (bulk > NEVER) & (now - own["gained"] >= MINUTE)
+    over = gains | (now - own["gained"] > 2 * np.maximum(_PATIENCE, _long_wait(own)))
+    own["leapt_from"] = np.where(leaps, settled, np.where(over, FOREVER, own["leapt_from"]))
+    own["gained"][gains] = now
 
 
 def _follow_back(own: Table, latest: Ints, now: int) -> None:
@@ -167,8 +196,11 @@ def _follow_back(own: Table, latest: Ints, now: int) -> None:
         own["newest"][row] = own["bulk"][row] = NEVER
 
 
-def _note_arrival(own: Table, owner: Ints, time: Ints, latest: Ints, now: int) -> None:
-    newest, bulk = own["front"][:, -1], front.end_of_bulk(own["front"])
+def _take(own: Table, owner: Ints, time: Ints, latest: Ints, now: int) -> None:
+    """Moves the bulk's end. A `time` is NEVER for a known stray, which `latest` still includes."""
+    own["front"] = front.with_times(own["front"], owner, time)
+    newest = np.maximum(np.maximum(own["newest"], latest), own["front"][:, -1])
+    bulk = front.end_of_bulk(own["front"])
     at_bulk = latest == bulk
     if (bulk < newest).any():
         at_bulk[owner[time == bulk[owner]]] = True

@@ -12,7 +12,7 @@ from r2monitor.engine.clocks import Clocks
 from r2monitor.engine.models import Models
 from r2monitor.engine.series import SeriesIndex
 from r2monitor.engine.watcher import Watcher
-from r2monitor.engine.windows import Windows, step_of
+from r2monitor.engine.windows import REMOVED_FOR, Windows, step_of
 from r2monitor.stats import moments as m
 from r2monitor.stats.parts import Grouped, Parts
 
@@ -33,13 +33,25 @@ class Scorer:
         profile = models.profile[self.series.table["model"][: len(self.series)]]
         self.windows.configure([p.windows + extra for p in models.profiles], profile, now)
         self._window_sizes = self.windows.sizes(int(models.interval.min()))
+        self._follow_segment_fields(now)
         self.watcher.configure()
-        unwanted = [
-            number
-            for number, key in enumerate(self.series.keys)
-            if key and key[1] is not None and key[1] not in models.settings(key[0]).segments
-        ]
-        self._forget(np.array(unwanted, np.int64))
+
+    def _follow_segment_fields(self, now: int) -> None:
+        """The segments of a field that is taken away are kept for a while, in case that was a mistake."""
+        index, settings = self.series, self._models.settings
+        self._drop_hidden(now)
+        for series, key in enumerate(index.keys):
+            if key and key[1] is not None and key[1] not in settings(key[0]).segments:
+                index.hide(series, now + REMOVED_FOR)
+            elif series in index.hidden:
+                model, field, _ = index.hidden[series][0]
+                if field in settings(model).segments:
+                    index.show(series)
+        self._oldest_segment[:] = NEVER
+
+    def _drop_hidden(self, now: int) -> None:
+        if due := [series for series, (_, until) in self.series.hidden.items() if until <= now]:
+            self._forget(np.array(due))
 
     def add_model(self, number: int) -> None:
         self.clocks.start(number)
@@ -51,7 +63,9 @@ class Scorer:
         self.clocks.start(number)
 
     def _series_of(self, model: int) -> Ints:
-        return np.flatnonzero(self.series.table["active"] & (self.series.table["model"] == model))
+        kept = self.series.table["active"].copy()
+        kept[list(self.series.hidden)] = True
+        return np.flatnonzero(kept & (self.series.table["model"] == model))
 
     def late_before(self) -> Ints:
         """By model, the time before which neither a window nor the model's days have room for a pair."""
@@ -64,6 +78,7 @@ class Scorer:
 
     def _arrive(self, model: Ints, time: Ints, now: int | None) -> Ints:
         """Moves the clocks, and returns how far each row's model had got."""
+        self._drop_hidden(now or 0)
         reached, rewinds = self.clocks.arrive(model, time, self._models.interval[self._models.profile], now)
         for one in rewinds:
             series = self._series_of(one.model)
@@ -152,6 +167,8 @@ class Scorer:
         caps = self._models.max_segments[self._models.profile]
         series = self.series.segments(model, path, names, arrival, caps, self._models.max_series)
         self.watcher.start_new_series()
+        if self.series.hidden and self.series.in_use() > self._models.max_series:
+            self._drop_hidden(FOREVER)  # the cap bounds the memory, and live segments come first
         overflowed = self.series.table["other"][series]
         if overflowed.any():
             counts = np.bincount(model[overflowed], pairs[overflowed])

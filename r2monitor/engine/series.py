@@ -27,6 +27,9 @@ class SeriesIndex:
         self._retired: dict[Key, int] = {}
         self._segments: Counter[tuple[int, str | None]] = Counter()
         self._free: list[int] = []
+        # Segments of a field that was taken out of the config: their keys, and when they go. They keep
+        # their numbers, and so their data, but are not among `keys`.
+        self.hidden: dict[int, tuple[Key, int]] = {}
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -94,15 +97,33 @@ class SeriesIndex:
                 else:
                     self.keys[one] = None
                     self._free.append(one)
+            elif self.hidden.pop(one, None):
+                self._free.append(one)
         self.table["active"][series] = False
 
+    def hide(self, series: int, until: int) -> None:
+        key = self.keys[series]
+        assert key
+        self.remove(np.array([series]), keep_numbers=True)
+        del self._retired[key]
+        self.keys[series], self.hidden[series] = None, (key, until)
+
+    def show(self, series: int) -> None:
+        self._activate(self.hidden.pop(series)[0], series, int(self.table["last_pair"][series]))
+
+    def in_use(self) -> int:
+        return len(self.keys) - len(self._free)
+
     def saved(self) -> SavedSeries:
-        return from_table(SavedSeries, self.table, keys=self.keys)
+        return from_table(SavedSeries, self.table, keys=self.keys, hidden=list(self.hidden.items()))
 
     def restore(self, saved: SavedSeries) -> None:
         self.table, self.keys = as_table(saved, _SERIES), list(saved.keys)
+        self.hidden = dict(saved.hidden)
         for series, key in enumerate(saved.keys):
             if key:
                 self._activate(key, series, int(saved.last_pair[series]))
+            elif series in self.hidden:
+                self.table["model"][series], self.table["segment"][series] = self.hidden[series][0][0], True
             else:
                 self._free.append(series)

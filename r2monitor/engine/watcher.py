@@ -36,7 +36,7 @@ class Watcher:
     def configure(self) -> None:
         """Follows a change in the models' settings."""
         self._rules: Table = np.array([_rules(profile) for profile in self._models.profiles])
-        self._series.created += np.flatnonzero(self._series.table["active"]).tolist()
+        self._series.created += [*np.flatnonzero(self._series.table["active"]).tolist(), *self._series.hidden]
         self.start_new_series()
 
     def start_new_series(self) -> None:
@@ -74,6 +74,13 @@ class Watcher:
         self._name_events()
         self._find_drift(blocks.take(np.flatnonzero(~self._series.table["segment"][blocks.series])))
 
+    def resume(self, stopped: int, now: int) -> None:
+        """The daemon was down from `stopped`, or from a model's last pair if that came later."""
+        table = self._models.table
+        heard = np.maximum(np.maximum(table["pair_arrived"], table["first_seen"]), stopped)
+        series = self._series.table[: len(self._series)]
+        self.alarms.add_downtime(np.maximum(now - heard, 0)[series["model"]] * series["active"])
+
     def end_silent(self, clock: Ints, patience: Ints) -> None:
         """Both arguments are by series."""
         self.alarms.end_silent(clock, patience)
@@ -98,11 +105,15 @@ class Watcher:
         }
         episodes = [*self.alarms.bias.episodes.items(), *errors.items()]
         return [
-            Period(self.key(series), msgspec.structs.replace(one), None) for series, one in episodes if one
+            Period(self.key(series), msgspec.structs.replace(one), None)
+            for series, one in episodes
+            if one and series not in self._series.hidden
         ]
 
     def _name_events(self) -> None:
         for series, event in self.alarms.events:
+            if series in self._series.hidden:
+                continue
             key = self.key(series)
             self.events.append(Event(key, event))
             if event.ends_episode:

@@ -17,7 +17,7 @@ from r2monitor.store.schema import SavedWindows
 
 _SERIES_AT_ONCE = 512  # keeps a scrape's work in the processor's cache
 _SUMMARY = ScoreSummary()
-_REMOVED_FOR = 7 * DAY
+REMOVED_FOR = 7 * DAY  # how long what was taken out of the config is kept
 
 
 def _expired(settled: Ints, size: int) -> Ints:
@@ -57,34 +57,30 @@ class Windows:
         self._names = {
             window: np.array([window in p for p in profiles]) for own in profiles for window in own
         }
-        unused = np.zeros(len(profiles), bool)
-        self._users = {("time", size): unused for size in self._time} | {
-            ("count", size): unused for size in self._count
-        }
-        for window, users in self._names.items():
-            self._users[window[1:]] = self._users.get(window[1:], unused) | users
-        if self._drop_at is not None and now >= self._drop_at:
-            for (kind, size), users in self._users.items():
-                if size in (self._time if kind == "time" else self._count):
-                    self._store(kind, size).forget(np.flatnonzero(~users[profile_of_series]))
-            self._users = {key: users for key, users in self._users.items() if users.any()}
-            self._drop_at = None
-        self._time = {n: self._time.get(n) or Ring(_SUMMARY, n) for kind, n in self._users if kind == "time"}
-        self._count = {n: self._count.get(n) or CountWindow(n) for kind, n in self._users if kind == "count"}
-        before, self._removed = self._removed, {}
-        for key, users in self._users.items():
-            if (removed := self._store(*key).holds(len(profile_of_series)) & ~users[profile_of_series]).any():
-                self._removed[key] = np.flatnonzero(removed)
-        self._users = {
-            key: users for key, users in self._users.items() if users.any() or key in self._removed
-        }
-        self._time = {n: ring for n, ring in self._time.items() if ("time", n) in self._users}
-        self._count = {n: window for n, window in self._count.items() if ("count", n) in self._users}
+        users = {key: np.zeros(len(profiles), bool) for key in self._stores()}
+        for window, own in self._names.items():
+            users[window[1:]] = users.get(window[1:], False) | own
+            if window.kind == "time":
+                self._time[window.size] = self._time.get(window.size) or Ring(_SUMMARY, window.size)
+            else:
+                self._count[window.size] = self._count.get(window.size) or CountWindow(window.size)
+        before, self._removed, self._users = self._removed, {}, {}
+        for (kind, size), own in users.items():
+            store = self._store(kind, size)
+            removed = np.flatnonzero(store.holds(len(profile_of_series)) & ~own[profile_of_series])
+            if self.has_expired(now):
+                store.forget(removed)
+            elif len(removed):
+                self._removed[kind, size] = removed
+            if own.any() or (kind, size) in self._removed:
+                self._users[kind, size] = own
+            else:
+                del (self._time if kind == "time" else self._count)[size]
         more = any(len(np.setdiff1d(own, before.get(key, []))) for key, own in self._removed.items())
         if not self._removed:
             self._drop_at = None
         elif self._drop_at is None or (before and more):
-            self._drop_at = now + _REMOVED_FOR
+            self._drop_at = now + REMOVED_FOR
 
     def has_expired(self, now: int) -> bool:
         """Whether `configure` would now drop the windows that were removed."""
@@ -94,6 +90,9 @@ class Windows:
         """Whether a window takes each row, given its series and profile."""
         takes: Bools = self._users[kind, size][profile]
         return takes | np.isin(series, self._removed[kind, size]) if (kind, size) in self._removed else takes
+
+    def _stores(self) -> list[tuple[str, int]]:
+        return [("time", size) for size in self._time] + [("count", size) for size in self._count]
 
     def _store(self, kind: str, size: int) -> Ring | CountWindow:
         return self._time[size] if kind == "time" else self._count[size]

@@ -32,6 +32,7 @@ _PROGRESS = blank_row(
     limits=np.full(len(_LIMITS), np.nan),
     unweighed=False,  # whether pairs have come since the last pause
     usual_weight=0.0,  # of a day
+    downtime=0,  # the daemon's own, since the series' last pair
 )
 
 
@@ -114,6 +115,7 @@ class Alarms:
                 own_gaps,
                 over,
             )
+        progress["downtime"][parts.series] = 0
         return blocks
 
     def _judge(
@@ -204,7 +206,8 @@ class Alarms:
             group[: len(days.series)].searchsorted(group[len(days.series) :], "right") - 1, 0
         )
         learned = episode_silence(days.back_from(day_before, RECENT_DAYS, days.last, NEVER))
-        end = gaps.start + self._silence(gaps.series, learned)
+        downtime = self.downtime(gaps.series) * run_starts(gaps.series)
+        end = gaps.start + downtime + self._silence(gaps.series, learned)
         return Gaps._make(column[end < gaps.end] for column in (gaps.series, gaps.start, end))
 
     def _silence(self, series: Ints, learned: Ints) -> Ints:
@@ -217,13 +220,20 @@ class Alarms:
         """How long each series may go without a pair, in the data's time."""
         return self._silence(series, learned_silence(self.days.recent(series, RECENT_DAYS)))
 
+    def add_downtime(self, downtime: Ints) -> None:
+        """By series, how long nobody listened for its pairs. That is no silence of the stream's."""
+        self._progress["downtime"][: len(downtime)] += downtime
+
+    def downtime(self, series: Ints) -> Ints:
+        return self._progress["downtime"][series]
+
     def end_silent(self, clock: Ints, patience: Ints) -> None:
         """Ends the episodes of series whose pairs have stopped. Both arguments are by series."""
         models = [model for model, watch in self.errors.watches.items() if watch.episode]
         firing = np.union1d(np.fromiter(self.bias.episodes, np.int64), self._own[models])
         learned = np.maximum(episode_silence(self.days.recent(firing, RECENT_DAYS)), patience[firing])
         last = self._opened["end"][firing]
-        end = last + self._silence(firing, learned)
+        end = last + self.downtime(firing) + self._silence(firing, learned)
         over = end <= clock[firing]
         for series, last_pair, time in zip(*(one[over].tolist() for one in (firing, last, end)), strict=True):
             ended = self.bias.end_by_silence(series, last_pair, time)

@@ -178,6 +178,7 @@ class SavedProgress(Struct):
     unweighed: Array
     usual_weight: Array
     limits: Array
+    downtime: Array | None = None
 
 
 class SavedAlarms(Struct):
@@ -219,6 +220,8 @@ class SavedWatcher(Struct):
 class SavedSeries(Struct):
     last_pair: Array  # by series
     keys: list[tuple[int, str | None, str | None] | None]  # model, dimension and segment; None if unused
+    # Series of a removed segment field, each with its key and the time at which it goes.
+    hidden: list[tuple[int, tuple[tuple[int, str | None, str | None], int]]] = []
 
 
 class SavedClocks(Struct):
@@ -238,7 +241,10 @@ class SavedClocks(Struct):
     trail: Array | None = None
     longest_wait: Array | None = None
     arrival_days: Array | None = None
-    outweighing: Array | None = None
+    recent: Array | None = None
+    recent_early: Array | None = None
+    gained: Array | None = None
+    leapt_from: Array | None = None
     delays: Array | None = None
     spell_began: Array | None = None
     spell_pairs: Array | None = None
@@ -309,7 +315,8 @@ class SavedState(Struct):
 
 def from_table(kind: type[S], table: Table, **others: Any) -> S:
     """The columns that `kind` names, with its other fields."""
-    return kind(**{name: table[name] for name in kind.__struct_fields__ if name not in others}, **others)
+    columns = set(kind.__struct_fields__).intersection(table.dtype.names or ())
+    return kind(**{name: table[name] for name in columns} | others)
 
 
 def as_table(saved: Struct, blank: Table) -> Table:
