@@ -22,8 +22,10 @@ MEAN, SQUARES, WEIGHT, WEIGHT_SQUARES, ABS_LABEL = range(5)
 FROM_MOMENTS = [m.RESIDUAL_MEAN, m.RESIDUAL_SQUARES, m.WEIGHT, m.WEIGHT_SQUARES, m.ABS_LABEL]
 FEWEST_LEARNED = 8
 # Years between false alarms, if days were normal: for any bias, and for a large one.
-_YEARS, _YEARS_LARGE = 2500, 8
-_LARGE_DAYS = 6  # a bias is large if it is one standard deviation for so long
+_YEARS, _YEARS_LARGE = 2000, 8
+# By span, the standard deviations from which a bias is large. Weeks of it make up for a smaller size.
+_LARGE = np.where(SPANS < 6, np.inf, np.clip(4 / np.sqrt(SPANS), 0.6, 1))
+_SEGMENT_LARGE = np.where(SPANS < 6, np.inf, 1.5)
 _SEGMENT_FACTOR = 10  # because segments are many
 _SPREAD_DAYS = 120
 _SURE = 2  # standard errors
@@ -93,9 +95,8 @@ class DayEvidence(Evidence):
             return budget_quantiles(learned, cadence, np.where(segment, _SEGMENT_FACTOR * years, years))
 
         self._quantiles, self._large_quantiles = once_in(_YEARS), once_in(_YEARS_LARGE)
-        self._large = np.where(
-            segment[:, None] | (level > 0) | (SPANS < _LARGE_DAYS), np.inf, self.usual_sd[:, None]
-        )
+        large = np.where(segment[:, None], _SEGMENT_LARGE, _LARGE)
+        self._large = np.where((level > 0) | np.isinf(large), np.inf, large * self.usual_sd[:, None])
         self.limits = self._limits(slice(None), self.day_sd[:, None])
 
     def limits_during(self, row: int, cleared: int, day_sd: float) -> Limits:

@@ -23,16 +23,18 @@ from r2monitor.stats.spans import (
 GREW = "errors"  # the test against the usual; the others are named after their limits
 LIMITS = ("min_r2", "max_mae", "max_wape")
 FEWEST_BLOCKS, FEWEST_DAYS = 20, 12  # from which the usual is learned
-_YEARS = 200  # between false alarms, if the log of a day's error were normal
+_YEARS = 400  # between false alarms, if the log of a day's error were normal
 _GROWN, _RECOVERED = 1.7, 1.4  # times the usual squared error
 _EXTRA = 5  # to its log, over a span: a few bad days are common, and must be far worse to count
+# By span, times the standard error from its own days. A holiday can fill a short span, but not a long one.
+_CAUTION = 1.6 * np.minimum(np.sqrt(8 / SPANS), 1)
 _IN_A_ROW = 3  # blocks
-_FLOOR = 0.25  # of the usual squared error, for a day of one pair
+_FLOOR = 0.5  # of the usual squared error, for a day of one pair
 _LIMIT_TAIL = 2e-4
 _FEW_PAIRS, _MANY_PAIRS = 30, 1000
 
 # The columns of what is usual. An episode holds on to a row of it, so a fault cannot become the usual.
-MEAN_SQUARE, LEVEL, NOISE, FLOOR, LEARNED, CADENCE = range(6)
+MEAN_SQUARE, LEVEL, NOISE, FLOOR, LEARNED, CADENCE, DAMPING = range(7)
 
 
 class Verdict(NamedTuple):
@@ -89,7 +91,9 @@ class ErrorEvidence:
         floor = _FLOOR * mean_square / np.sqrt(pairs) + 1e-300
         logs = np.log(squares + floor[:, None])
         noise = np.sqrt(long_run_variance(logs))
-        usual = [mean_square, np.nanmean(logs, axis=1), noise, floor, days.learned(), days.cadence()]
+        # The floor damps a rise in the logs to this share, most of all on days of small errors.
+        damping = np.nanmean(squares / (squares + floor[:, None]), axis=1)
+        usual = [mean_square, np.nanmean(logs, axis=1), noise, floor, days.learned(), days.cadence(), damping]
         return np.array(usual, float).T[days.of_row]
 
     def _usual_of_blocks(self) -> Floats:
@@ -99,25 +103,23 @@ class ErrorEvidence:
         factor = np.fmax(2, np.where(typical > 0, high / typical, np.nan))
         unused = np.zeros(len(high))
         return np.column_stack(
-            [usual_square(before), high, factor, unused, (before >= 0).sum(axis=1), unused]
+            [usual_square(before), high, factor, unused, (before >= 0).sum(axis=1), unused, unused]
         )
 
     @np.errstate(all="ignore")
     def grew(self, rows: slice, usual: Floats) -> Verdict:
         """Whether the errors of these rows are surely far above the usual, which has a row for each."""
         squares, exists = self.squares[rows], self.starts[rows] > NEVER
-        mean_square, level, noise, floor, learned, cadence = usual.T[:, :, None]
+        mean_square, level, noise, floor, learned, cadence, damping = usual.T[:, :, None]
         # A model that was perfect up to rounding has not broken when its rounding changes.
         matters = self.rmse[rows] ** 2 > 1e-6 * self.label_variance[rows]
         if self.daily:
             logs = span_means(~np.isnan(squares) * 1.0, np.log(squares + floor))
             rise = logs.mean - level
-            error = np.maximum(noise * np.sqrt(1 / SPANS + 1 / learned), 1.6 * logs.error)
+            error = np.maximum(noise * np.sqrt(1 / SPANS + 1 / learned), _CAUTION * logs.error)
             chance = budget_quantiles(
                 learned[:, 0].astype(np.int64), cadence[:, 0], np.full(len(usual), _YEARS)
             )
-            # The floor damps a rise, and so it must damp what the rise is held against.
-            damping = np.nan_to_num(mean_square / (mean_square + floor))
             grown, recovered = (np.log1p((factor - 1) * damping) for factor in (_GROWN, _RECOVERED))
             fires = (
                 (rise > chance * error)
