@@ -158,7 +158,7 @@ def _take_live(
     """Like `_take`, where the wall clock can show pairs to be early."""
     bulk, waited, settled = own["bulk"].copy(), now - own["bulk_arrived"], _settled(own)
     quiet, early_pairs = now - own["arrival_days"][:, 0], np.zeros_like(pairs)
-    if (early := strays.early(own, owner, time, earliest, latest, now)) is not None:
+    if (early := strays.early(own, owner, time, pairs, earliest, latest, now)) is not None:
         early_pairs = np.bincount(owner[early], minlength=len(own))
         few = strays.are_few(own, pairs, early_pairs, now) & ~_has_moved_on(own)
         time = np.where(early & few[owner], NEVER, time)

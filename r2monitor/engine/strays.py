@@ -12,9 +12,12 @@ from r2monitor.engine.front import MOST_STRAYS, OUTNUMBERED
 _RECENT, _RECENT_WAITS = 15 * MINUTE, 10  # "recent" is the longer of these
 _FEWEST_RECENT = 1.5  # pairs; the counts fade, so this is two
 _LAST_TIMES = 32
+_SAMPLE = 7  # one pair in so many
 
 
-def early(clocks: Table, owner: Ints, time: Ints, earliest: Ints, latest: Ints, now: int) -> Bools | None:
+def early(
+    clocks: Table, owner: Ints, time: Ints, pairs: Ints, earliest: Ints, latest: Ints, now: int
+) -> Bools | None:
     """Marks the pairs that lie beyond a gap, ahead of where the wall clock says that the bulk should be."""
     waited = np.maximum(now - clocks["bulk_arrived"], 0)
     expected = np.where(clocks["bulk"] > NEVER, clocks["bulk"] + waited, earliest)
@@ -25,6 +28,11 @@ def early(clocks: Table, owner: Ints, time: Ints, earliest: Ints, latest: Ints, 
         return None
     middle = (expected + latest) // 2
     ahead: Bools = time > (middle[owner] if len(clocks) > 1 else middle)
+    # A backlog is early all the time. Where a sample shows far too many for strays, the search is spared.
+    sampled = np.bincount(owner[::_SAMPLE][ahead[::_SAMPLE]], minlength=len(clocks)) * _SAMPLE
+    many = sampled * OUTNUMBERED > 2 * (clocks["recent"] + pairs) + 4 * _SAMPLE * OUTNUMBERED
+    if (many & (now - clocks["gained"] < MINUTE)).all():
+        return None
     before = np.maximum(_newest(np.where(ahead, NEVER, time), owner, len(clocks)), expected)
     after = -_newest(np.where(ahead, -time, NEVER), owner, len(clocks))
     apart = (after - before > least_gap) & (latest > expected)
