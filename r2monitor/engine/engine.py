@@ -55,7 +55,7 @@ class Engine:
         self.write_files, self.close = self._join.write_files, self._join.store.close
         self.on_pairs: Callable[[Batch], None] = lambda pairs: None  # sees every pair that is scored
         self.flush, self.timelines, self.take_events = monitor.flush, monitor.timelines, monitor.take_events
-        self.reset = monitor.reset
+        self.reset, self.resume = monitor.reset, monitor.resume
         self.configure(config, now)
 
     def configure(self, config: Config, now: int) -> None:

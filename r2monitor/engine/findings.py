@@ -70,7 +70,7 @@ class Finding(NamedTuple):
 def present_findings(model: ModelView, now: int) -> list[Finding]:
     """What is wrong now, worst first."""
     found = list(_of_periods(model, [one for one in model.periods if one.end is None], live=True))
-    if (quiet := now - (model.last_pair or model.first_seen)) > model.silence:
+    if (quiet := now - (model.last_pair or model.first_seen)) > model.silence + model.downtime:
         found.append(_finding(model, Kind.no_labels, quiet / 1e6))
     expected = model.settings.expect_predictions_every
     if expected and (quiet := now - (model.predictions.last or model.first_seen)) > expected:

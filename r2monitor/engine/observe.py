@@ -126,6 +126,7 @@ class Observer:
             first_seen=int(counters["first_seen"]),
             last_pair=int(counters["pair_arrived"]) if counters["pair_arrived"] > NEVER else None,
             silence=settings.expect_labels_every or max(silence, int(self._patience[number])),
+            downtime=int(watcher.alarms.downtime(np.array([series]))[0]),
             oldest=int(self._scorer.clocks.table["oldest"][number]) if has_clock else None,
             clock=int(self._clocks[number]) if has_clock else None,
             drift_events=past.drift_events,

@@ -163,6 +163,7 @@ class ModelView:
     first_seen: int  # wall time
     last_pair: int | None  # wall time
     silence: int  # how long it may go without a pair
+    downtime: int  # the daemon's own, since that pair
     oldest: int | None  # the time of its oldest pair
     clock: int | None
     drift_events: int

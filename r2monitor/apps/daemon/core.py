@@ -66,6 +66,7 @@ class Core:
         self._use(config)
         for content in self._journal.frames():
             self._apply(msgspec.msgpack.decode(content, type=Frame))
+        self._engine.resume(saved.time if saved else 0, now)
         # Only now: the journal's rejects are there already.
         self._engine.tally.file = self._rejects = RejectsFile(config.state_dir)
         self.sources.configure(config.named_sources())
@@ -218,6 +219,8 @@ class Core:
                 model, [one for one in found if (model.name, one.kind) not in before], Calendar(now=now)
             ):
                 log.warning("model %s: %s: %s", printable(model.name), new.title, new.text)
+        # After a crash, the time since the checkpoint counts as downtime, which must not undo "No labels".
+        self._changed |= bool(self._findings - before)
 
     def reset_model(self, name: str, now: int) -> Reply:
         return self._change_model(name, "reset", lambda: self._engine.reset(name), now)
