@@ -16,7 +16,7 @@ from r2monitor.store.join_schema import SavedIndexRun
 
 ENTRY_BYTES = 8
 _LOW = np.uint64(2**32 - 1)
-_SLICE = 2**20  # entries; a large run is worked through in slices, to keep little of it in memory
+_SLICE = 2**18  # entries; a large run is worked through in slices, to keep little of it in memory
 _ALWAYS_MAPPED = 4 * _SLICE
 
 

@@ -18,7 +18,7 @@ from r2monitor.store.join_schema import SavedJoinFiles
 # A row's address is its file's slot, then its number in that file. Recent rows come after all of those.
 _ROW_BITS, _SLOTS = 18, 2**14
 _RECENT = _SLOTS << _ROW_BITS
-_MOST_RECENT_BYTES = 24 * 2**20
+_MOST_RECENT_BYTES = 16 * 2**20
 _STALE_ENTRIES = 1.25  # the index may have this many entries for each row
 _INDEX_BYTES = round(index.ENTRY_BYTES * _STALE_ENTRIES)
 # Shares of the limit. The rest is room for the copies that tidying makes.
