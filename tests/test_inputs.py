@@ -125,7 +125,7 @@ def test_an_input_that_went_missing_for_good_may_return_in_other_units():
 def test_the_weekday_and_a_mostly_zero_amount_are_no_alarm():
     rows, rng = trips(150_000, every=17).drop(columns=["label", "id"]), np.random.default_rng(1)
     day = pd.to_datetime(rows.time, unit="s").dt
-    inputs = {"name": day.day_name(), "number": day.weekday, "weekend": day.weekday > 4}
+    inputs = {"name": day.day_name(), "number": day.day_of_week, "weekend": day.day_of_week > 4}
     inputs["refund"] = rng.lognormal(5, 1, len(rows)) * (rng.random(len(rows)) < 0.03)
     rows = rows.assign(**inputs, prediction=rows.prediction + 10 * inputs["weekend"])
     alarms = r2monitor.backtest(rows, inputs=list(inputs)).to_dict()["alarms"]

@@ -111,8 +111,9 @@ def fail(*_):
 @pytest.fixture
 def bug(monkeypatch):
     """Makes decoding raise on the number 666."""
-    numbers = values.numbers
-    monkeypatch.setattr(values, "numbers", lambda raw: fail() if 666 in numbers(raw) else numbers(raw))
+    for name in ("numbers", "json_numbers"):
+        read = getattr(values, name)
+        monkeypatch.setattr(values, name, lambda raw, read=read: fail() if 666 in read(raw) else read(raw))
 
 
 @pytest.mark.parametrize("headers", [None, {"ce-id": "a"}], ids=["lines", "messages"])

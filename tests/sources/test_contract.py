@@ -86,13 +86,14 @@ def test_good_records_count_and_bad_ones_are_accounted_for(kind, request):
 @pytest.mark.parametrize("kind", WITH_POSITION)
 def test_nothing_is_lost_or_doubled_by_sigterm_or_sigkill(kind, request):
     feed = Feed(kind, request)
-    feed.send(ndjson([*pairs(B * 50), {"id": "saved", "prediction": 1.1}]))
+    # Each load has its own city, since in a bucket it is a file, and a copy of a file counts once.
+    feed.send(ndjson([*pairs(B * 50, city="a"), {"id": "saved", "prediction": 1.1}]))
     feed.daemon.wait_for("records_total", 201)
     assert feed.daemon.stop() == 0
 
-    feed.restart(meanwhile=ndjson([*pairs(B * 50), {"id": "unsaved", "prediction": 1.9}]))
+    feed.restart(meanwhile=ndjson([*pairs(B * 50, city="b"), {"id": "unsaved", "prediction": 1.9}]))
     eventually(lambda: feed.daemon.metrics().total("records_total") >= 402)
-    feed.send(ndjson(pairs(B * 50)))  # the kill may come before, while or after these are read
+    feed.send(ndjson(pairs(B * 50, city="c")))  # the kill may come before, while or after these are read
     feed.daemon.kill()
 
     labels = [{"id": "saved", "label": 1}, {"id": "unsaved", "label": 2}]
