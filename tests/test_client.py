@@ -275,7 +275,8 @@ def test_it_needs_the_standard_library_alone(stand):
     script = """
 with r2monitor.Client(url) as client: client.log(n=1)
 print({name.partition(".")[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names)"""
-    script = f"import sys\nbefore, url = set(sys.modules), {stand.url!r}\nimport r2monitor{script}"
+    # From Python 3.15, traceback loads a standard module that `stdlib_module_names` leaves out.
+    script = f"import sys, traceback\nbefore, url = set(sys.modules), {stand.url!r}\nimport r2monitor{script}"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'r2monitor'}\n"
     assert stand.numbers() == [1]
 
