@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -91,6 +92,22 @@ def test_windows_lose_nothing_to_a_burst_of_early_pairs(offline, count, arrivals
     daemon.restart()
     windows = feed(daemon, rng, 12, 60, count=200, lag=2 * DAY).by("window", "window_pairs")
     assert (windows["1h"], windows["24h"], windows["7d"]) == (4400, 4400, 4400 + count * arrivals)
+
+
+@pytest.mark.parametrize("hours", [2, 5])
+def test_the_last_day_of_a_backlog_is_no_stray(offline, hours):
+    """Nothing happens at night, and the last read begins in the morning."""
+    daemon, rng, first = offline(), seeded(), START - 40 * DAY
+
+    def day(number, hours=18):
+        times = first + number * DAY + np.linspace(0, hours * HOUR, 500).astype(int)
+        return [row for time in times.tolist() for row in rows(rng, 1, time=time)]
+
+    for days in (range(2), range(2, 20)):
+        daemon.post([row for number in days for row in day(number)])
+        daemon.wait("2s")
+    daemon.post(day(20, hours))
+    assert daemon.metrics()("clock_timestamp_seconds") == first + 20 * DAY + hours * HOUR
 
 
 def test_a_newer_source_leads_once_it_has_its_share(offline):

@@ -12,7 +12,6 @@ from r2monitor.engine.front import MOST_STRAYS, OUTNUMBERED
 _RECENT, _RECENT_WAITS = 15 * MINUTE, 10  # "recent" is the longer of these
 _FEWEST_RECENT = 1.5  # pairs; the counts fade, so this is two
 _LAST_TIMES = 32
-_SAMPLE = 7  # one pair in so many
 
 
 def early(
@@ -24,18 +23,15 @@ def early(
     last = clocks["front"][:, -_LAST_TIMES:]
     steps = np.diff(last) * ((last[:, :-1] > NEVER) & (last[:, 1:] <= clocks["bulk"][:, None]))
     least_gap = np.maximum(steps.max(axis=1) * 3 // 2, MINUTE)
-    if (latest - expected <= least_gap).all():
+    # A backlog is early all the time, and its gaps are only its nights. `front` looks for strays there.
+    suspect = (latest - expected > least_gap) & (now - clocks["gained"] >= MINUTE)
+    if not suspect.any():
         return None
     middle = (expected + latest) // 2
     ahead: Bools = time > (middle[owner] if len(clocks) > 1 else middle)
-    # A backlog is early all the time. Where a sample shows far too many for strays, the search is spared.
-    sampled = np.bincount(owner[::_SAMPLE][ahead[::_SAMPLE]], minlength=len(clocks)) * _SAMPLE
-    many = sampled * OUTNUMBERED > 2 * (clocks["recent"] + pairs) + 4 * _SAMPLE * OUTNUMBERED
-    if (many & (now - clocks["gained"] < MINUTE)).all():
-        return None
     before = np.maximum(_newest(np.where(ahead, NEVER, time), owner, len(clocks)), expected)
     after = -_newest(np.where(ahead, -time, NEVER), owner, len(clocks))
-    apart = (after - before > least_gap) & (latest > expected)
+    apart = suspect & (after - before > least_gap)
     return ahead & apart[owner] if apart.any() else None
 
 
