@@ -145,6 +145,67 @@ def test_a_daily_row_is_corrected_while_the_export_moves_on(reader, order):
     reader.assert_counted(rows)
 
 
+def with_prediction(table, rows):
+    predictions = table["prediction"].to_numpy().copy()
+    predictions[rows] += 7
+    return table.set_column(1, "prediction", [predictions])
+
+
+def by_the_second(table):
+    return table.set_column(2, "time", [START - DAY + np.arange(len(table))])
+
+
+@pytest.mark.parametrize("row", [0, 3, 399])
+@pytest.mark.parametrize("times", [False, True])
+def test_one_corrected_prediction_counts_once_without_an_id(reader, times, row):
+    rows = history(2, times=times)
+    reader.read([rows, with_prediction(rows, row)], same_name=True)
+    reader.assert_counted(rows)
+
+
+@pytest.mark.parametrize("order", [lambda table: table, lambda table: table[::-1]])
+def test_corrected_predictions_are_known_by_their_times_while_the_export_moves_on(reader, order):
+    rows = by_the_second(history(3))
+    reader.read([order(rows.slice(0, 500)), order(with_prediction(rows, [150, 300, 301, 302]).slice(100))])
+    reader.assert_counted(rows)
+    assert UNSURE not in reader.said
+
+
+def test_corrections_that_cannot_be_told_from_new_rows_count_and_that_is_said(reader):
+    rows = history(2)
+    corrected = with_prediction(rows, [50, 90])
+    reader.read([rows, corrected])
+    reader.assert_counted(pa.concat_tables([rows, corrected.take([50, 90])]))
+    assert "are new or correct an earlier file's" in reader.said
+
+
+@pytest.mark.parametrize("ids", [False, True])
+def test_a_correction_far_into_a_large_export_counts_once(reader, monkeypatch, ids):
+    for module in (file, inputs):
+        monkeypatch.setattr(module, "READ_BYTES", 1)
+    monkeypatch.setattr(repeats, "_ROWS_WITH_TEXTS", 3000)
+    rows = by_the_second(history(8, 2000, ids=ids))
+    reader.read([rows, with_label(rows, [9000, 12_000, 12_001], 99)], ".ndjson")
+    reader.assert_counted(rows)
+
+
+def test_a_label_that_comes_far_into_a_large_export_is_no_correction(reader, monkeypatch):
+    for module in (file, inputs):
+        monkeypatch.setattr(module, "READ_BYTES", 1)
+    monkeypatch.setattr(repeats, "_ROWS_WITH_TEXTS", 3000)
+    rows = by_the_second(history(8, 2000, ids=True))
+    pending = pa.array(rows["label"].to_numpy(), mask=np.arange(len(rows)) == 12_000)
+    reader.read([rows.set_column(0, "label", pending), rows], ".ndjson")
+    reader.assert_counted(rows)
+
+
+@pytest.mark.parametrize("per_day", [1, 60])
+def test_each_shops_newest_rows_take_the_place_of_the_next_shops_oldest(reader, per_day):
+    shops = [history(60 // per_day, per_day, seed=n) for n in range(5)]
+    reader.read([pa.concat_tables(shop.slice(2 * night, 56) for shop in shops) for night in range(3)])
+    reader.assert_counted(pa.concat_tables(shops))
+
+
 def test_a_new_row_in_a_dropped_rows_place_counts_and_the_doubt_is_said(reader):
     """Two shops' last 50 rows, one shop after the other, with no time and one prediction."""
     shops = [history(51, 1, times=False, seed=n).set_column(1, "prediction", [[5] * 51]) for n in range(2)]

@@ -10,7 +10,7 @@ from r2monitor.core.arrays import Bools, Ints
 from r2monitor.core.batch import NO_TIME
 from r2monitor.engine.repeats import evidence
 from r2monitor.engine.repeats.chance import is_beyond, is_likelier
-from r2monitor.engine.repeats.hashes import ID, Rows
+from r2monitor.engine.repeats.hashes import ID, Rows, is_half
 from r2monitor.engine.repeats.memory import Memory
 from r2monitor.store.seen_rows import Content, Hashes, Piece
 
@@ -80,6 +80,8 @@ class Comparison:
         for old in self._olds:
             if old.by_texts and old.taken.any() and not self.repeated.all():
                 self._match_corrections(old, correctable)
+            if not old.by_ids and old.match.max() >= 0 and not self.repeated.all():
+                self._match_replacements(old, correctable)
         self.unsure &= not self.repeated.any()
 
     def _accept(self, old: _OldFile, match: Ints) -> None:
@@ -219,6 +221,19 @@ class Comparison:
             old.taken[match[match >= 0]] = True  # so that a correction can be taken back
         elif count and not old.by_ids:
             self.unsure_of_corrections = True
+
+    def _match_replacements(self, old: _OldFile, correctable: Bools) -> None:
+        """Where no id or prediction names a row, only its place shows that it corrects a vanished one."""
+        time = self._rows.time
+        place, in_time_order = evidence.replaced(old.match, time, len(old.taken))
+        left = correctable & ~self.repeated & ~self.corrected & (place >= 0)
+        # A row that has gained its label is news, and so is one from after the old file's end.
+        left &= ~old.taken[place] & ~is_half(old.numbers[place]) & self._spanned(old.pieces)
+        only_change = np.count_nonzero(~self.repeated) == np.count_nonzero(~old.taken) == 1
+        sure = left & (in_time_order | only_change)
+        self.corrected |= sure
+        old.taken[place[sure]] = True
+        self.unsure_of_corrections |= bool((left & ~sure).any())
 
 
 def _by_texts(rows: Rows, piece: Piece) -> bool:

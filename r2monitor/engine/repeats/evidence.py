@@ -5,7 +5,7 @@ Rows are given as hashes, and a match is the index of the old row that each new 
 
 import numpy as np
 
-from r2monitor.core.arrays import Floats, Ints, rank_in_run
+from r2monitor.core.arrays import Bools, Floats, Ints, rank_in_run
 from r2monitor.engine.repeats.hashes import RUN, Rows, of_runs
 from r2monitor.store.seen_rows import Hashes
 
@@ -117,3 +117,17 @@ def match_in_place(new: Hashes, old: Hashes, match: Ints) -> Ints:
     fits = (match < 0) & (place >= 0) & (place < len(old)) & ((before >= 0) | first)
     fits &= (after == place + 1) | last
     return np.where(fits & (old[np.where(fits, place, 0)] == new), place, -1)
+
+
+def replaced(match: Ints, time: Ints, old_count: int) -> tuple[Ints, Bools]:
+    """For each row that `match` left, the old row whose place it has between the same neighbours, or -1.
+
+    Also whether its time is strictly between its neighbours' times.
+    """
+    rows, known = np.arange(len(match)), np.flatnonzero(match >= 0)
+    following = known.searchsorted(rows)
+    before, after = known.take(following - 1, mode="clip"), known.take(following, mode="clip")
+    place = rows + match[before] - before
+    closed = np.where(rows < after, place == rows + match[after] - after, place[-1] == old_count - 1)
+    between = np.sign(time - time[before]) * np.sign(time[after] - time) > 0
+    return np.where((match < 0) & closed & (place >= 0), place, -1), between

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from r2monitor.core.arrays import Floats, Ints
+from r2monitor.core.arrays import Bools, Floats, Ints
 from r2monitor.core.batch import Batch
 from r2monitor.engine.repeats.chance import chance_of
 from r2monitor.store.seen_rows import Chance, Hashes
@@ -17,6 +17,7 @@ ID, PREDICTION = "", "."  # stand for these among the text fields, since no fiel
 RUN = 32  # rows
 NO_HASHES: Hashes = np.zeros(0, np.uint64)
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_HALF_A_PAIR = np.uint64(2**63)  # set in the `numbers` of a lone prediction or label
 _BYTE_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
 _TEXT_BYTES = 1024
 _SAMPLE = 256  # rows
@@ -60,9 +61,11 @@ def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array] | None) -> 
     values = _mixed(_mixed(records.prediction.view(np.uint64) + _ODD) + records.label.view(np.uint64))
     models = np.array([xxh3_64_intdigest((name or "").encode()) for name in records.model.values], np.uint64)
     slot = time.view(np.uint64) + (models[0] if len(models) == 1 else models[records.model.codes])
-    numbers = values + slot
+    numbers = _mixed(values + slot)
+    numbers &= ~_HALF_A_PAIR
     if records.id is not None and (lone := np.isnan(records.prediction + records.label)).any():
-        numbers[lone] += _of_texts(records.id)[lone]  # half a pair is nothing without its id
+        # Half a pair is nothing without its id.
+        numbers[lone] = _mixed(numbers[lone] + _of_texts(records.id)[lone]) | _HALF_A_PAIR
         # A row that has gained its label is not a correction of the row without one.
         slot = slot + (np.isnan(records.prediction) + 2 * np.isnan(records.label)).astype(np.uint64) * _ODD
     given = {name: column for name, column in (texts or {}).items() if column.null_count < len(column)}
@@ -71,8 +74,12 @@ def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array] | None) -> 
         slot = _mixed(slot) + _of_texts(given[name])
     if texts is not None and ID not in given:
         slot, fields = _mixed(slot) + records.prediction.view(np.uint64), (*fields, PREDICTION)
-    hashes = values, _mixed(numbers), slot if fields else NO_HASHES
+    hashes = values, numbers, slot if fields else NO_HASHES
     return Rows(time, *hashes, fields, records.prediction, records.label, given.get(ID))
+
+
+def is_half(numbers: Hashes) -> Bools:
+    return numbers >= _HALF_A_PAIR
 
 
 def _mixed(hashes: Hashes) -> Hashes:
