@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from r2monitor.core.arrays import Ints
+from r2monitor.decode.columns import Wanted
 
 HEAD_BYTES = 64 * 1024
 END_BYTES = 1024  # how much of each end of a text its fingerprint covers, at least
@@ -65,6 +66,7 @@ class Messages(NamedTuple):
     bodies: Sequence[Body]
     envelope: Callable[[int], Envelope]
     times: Callable[[], Ints] | None = None  # the broker's, for records without their own
+    fields: Callable[[Wanted], dict[str, pa.Array] | None] | None = None  # by path, if that needs no JSON
 
 
 Payload = Ndjson | Csv | ArrowTable | Messages | Unreadable

@@ -25,8 +25,8 @@ class Reader:
             match payload:
                 case Ndjson(data, _, file):
                     return self._ndjson.read(data, all_ids=bool(file and file.id and file.compare_texts))
-                case Messages(bodies):
-                    return read_messages(bodies, self._ndjson)
+                case Messages():
+                    return read_messages(payload, self._wanted, self._ndjson)
                 case Csv():
                     return read_csv(payload, self._wanted, self._config.decimal_mark)
                 case ArrowTable(table):

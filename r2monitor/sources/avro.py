@@ -5,17 +5,22 @@ import io
 import json
 import logging
 import uuid
-from collections.abc import Iterator
-from itertools import islice
-from typing import IO, Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice, zip_longest
+from typing import IO, Any, NamedTuple
 
 import fastavro
 import msgspec
+import pyarrow as pa
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from r2monitor.config.sources import SchemaRegistry
-from r2monitor.decode.payload import Body, Ndjson, Unreadable
+from r2monitor.decode.columns import Wanted
+from r2monitor.decode.formats.avro import read_fields
+from r2monitor.decode.payload import Body, Messages, Ndjson, Unreadable
 from r2monitor.sources.fetching import DownError
 
 _FRAME_BYTES = {b"\0": 5, b"\1": 17}  # by the first byte: an id or a GUID follows
@@ -45,8 +50,31 @@ def file_payloads(file: IO[bytes]) -> Iterator[Ndjson]:
         raise OSError(f"not valid Avro: {error}") from None
 
 
+def _frame_of(body: bytes) -> bytes:
+    return body[: _FRAME_BYTES.get(body[:1], 0)]
+
+
+class _Avro(NamedTuple):
+    schema: Any
+    named: dict[str, Any]  # the types that it names
+
+
+class _Lazy(Sequence[Body]):
+    """Bodies that are decoded only if they are looked at."""
+
+    def __init__(self, decode: Callable[[Body], Body], bodies: Sequence[Body]) -> None:
+        self._decode, self._bodies = decode, bodies
+
+    def __len__(self) -> int:
+        return len(self._bodies)
+
+    def __getitem__(self, rows: Any) -> Any:
+        own = self._bodies[rows]
+        return list(map(self._decode, own)) if isinstance(rows, slice) else self._decode(own)
+
+
 class Schemas:
-    """A schema registry. Its calls block, so they belong in a broker's thread."""
+    """A schema registry. `check` and `framed` block, so they belong in a broker's thread."""
 
     def __init__(self, settings: SchemaRegistry) -> None:
         client: dict[str, Any] = {"url": settings.url.get_secret_value(), "timeout": 5, "max.retries": 0}
@@ -54,35 +82,59 @@ class Schemas:
             value = secret.get_secret_value()
             client[key] = int(value) if key.startswith(_NUMERIC_SETTINGS) and value.isdigit() else value
         self._client = SchemaRegistryClient(client)
-        self._known: dict[bytes, Any] = {}  # by frame; None for a JSON schema
+        self._known: dict[bytes, _Avro | None] = {}  # by frame; None for a JSON schema
         self._awaited: tuple[bytes, bool] | None = None
 
     def check(self) -> None:
-        """Raises DownError while the schema that stopped `decode` cannot be had."""
+        """Raises DownError while the schema that stopped `framed` cannot be had."""
         if self._awaited:
             self._fetch(*self._awaited)
             self._awaited = None
 
-    def decode(self, bodies: list[Body], frames: list[bytes | None]) -> list[Body]:
-        """`frames` are those that came in a header. A body without any stays as it is."""
+    def framed(self, bodies: list[Body], frames: Sequence[bytes | None] = ()) -> list[Body]:
+        """Learns the schemas, and leads each body with the frame that came in its header, if one did."""
+        if not any(frames) and self._only_frame(bodies):
+            return bodies
         refused: dict[bytes, str | None] = {}  # not for longer, since the schema may yet be registered
         return [
-            self._decoded(body, frame, refused) if isinstance(body, bytes) else body
-            for body, frame in zip(bodies, frames, strict=True)
+            self._framed(body, frame, refused) if isinstance(body, bytes) else body
+            for body, frame in zip_longest(bodies, frames)
         ]
 
-    def _decoded(self, body: bytes, header: bytes | None, refused: dict[bytes, str | None]) -> Body:
-        start = 0 if header else _FRAME_BYTES.get(body[:1], 0)
-        if not (frame := header or body[:start]):
+    def _framed(self, body: bytes, header: bytes | None, refused: dict[bytes, str | None]) -> Body:
+        if not (frame := header or _frame_of(body)):
             return body
         if frame not in self._known and frame not in refused:
-            refused[frame] = self._fetch(frame, by_chance=start == _FRAME_BYTES[b"\1"])
+            refused[frame] = self._fetch(frame, by_chance=not header and frame[0] == 1)
         if why := refused.get(frame):
             return Unreadable("bad_schema", why, base64.b64encode(body))
-        if (schema := self._known[frame]) is None:
-            return body[start:]
+        return frame + body if header else body
+
+    def _only_frame(self, bodies: Sequence[Any]) -> bytes | None:
+        """The known frame that leads every body, if there is one."""
+        frame = _frame_of(bodies[0]) if bodies and isinstance(bodies[0], bytes) else b""
+        with suppress(TypeError):  # some body is not bytes
+            if frame in self._known and min(bodies).startswith(frame) and max(bodies).startswith(frame):
+                return frame
+        return None
+
+    def opened(self, messages: Messages) -> Messages:
+        """For bodies that are `framed`. It asks the registry nothing."""
+        bodies = messages.bodies
+        return messages._replace(bodies=_Lazy(self._decoded, bodies), fields=partial(self._fields, bodies))
+
+    def _fields(self, bodies: Sequence[Any], wanted: Wanted) -> dict[str, pa.Array] | None:
+        if (frame := self._only_frame(bodies)) and (known := self._known[frame]):
+            return read_fields(bodies, len(frame), *known, wanted)
+        return None
+
+    def _decoded(self, body: Body) -> Body:
+        if not isinstance(body, bytes) or not (frame := _frame_of(body)):
+            return body
+        if (known := self._known[frame]) is None:
+            return body[len(frame) :]
         try:
-            return _as_json(fastavro.schemaless_reader(io.BytesIO(body[start:]), schema))
+            return _as_json(fastavro.schemaless_reader(io.BytesIO(body[len(frame) :]), known.schema))
         except Exception:  # fastavro has no error type for damaged data
             return Unreadable("bad_avro", "it does not fit its schema", base64.b64encode(body))
 
@@ -114,7 +166,8 @@ class Schemas:
             return f"schema {name} is {schema.schema_type}; only Avro and JSON are read"
         try:
             named: dict[str, Any] = {}
-            self._known[frame] = [fastavro.parse_schema(json.loads(text), named) for text in texts][-1]
+            parsed = [fastavro.parse_schema(json.loads(text), named) for text in texts]
+            self._known[frame] = _Avro(parsed[-1], named)
         except Exception as error:
             return f"schema {name} is not valid Avro: {error}"
         return None

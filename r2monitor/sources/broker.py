@@ -107,7 +107,7 @@ class BrokerSource(FetchingSource):
         payload = Messages(
             bodies, lambda row: self._envelope(name, messages[row]), lambda: self._times(messages)
         )
-        return Chunk(name, payload) if bodies else None
+        return Chunk(name, self._schemas.opened(payload) if self._schemas else payload) if bodies else None
 
     def behind(self) -> set[str]:
         if self._starting:

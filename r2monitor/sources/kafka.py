@@ -260,7 +260,7 @@ class KafkaSource(BrokerSource):
     def _on_messages(self, partition: Partition, messages: list[Message]) -> None:
         bodies: list[Body] = list(map(Message.value, messages))
         if self._schemas:
-            bodies = self._schemas.decode(bodies, [_headers(m).get("__value_schema_id") for m in messages])
+            bodies = self._schemas.framed(bodies, _frames(messages))
         self._advance(partition, (messages[-1].offset() or 0) + 1, messages[-1].leader_epoch())
         partition.note_answer()
         partition.more, partition.ended, partition.heard = True, -1, time.monotonic()
@@ -350,3 +350,11 @@ def _headers(message: Message) -> dict[str, Any]:
         return dict(message.headers() or ())
     except (UnicodeError, SystemError):  # a header's name is not text
         return {}
+
+
+def _frames(messages: list[Message]) -> list[bytes | None]:
+    """The schemas' ids that came in headers. Most topics have no headers at all, which is quick to see."""
+    with suppress(UnicodeError, SystemError):
+        if not any(map(Message.headers, messages)):
+            return []
+    return [_headers(message).get("__value_schema_id") for message in messages]

@@ -102,7 +102,7 @@ class RedisSource(BrokerSource):
         entries: list[Entry] = found[0][1] if found else []
         bodies = self._bodies(entries)
         if self._schemas:
-            bodies = self._schemas.decode(bodies, [None] * len(bodies))
+            bodies = self._schemas.framed(bodies)
         more, added, passed, gap = len(entries) == stream.count, info.get(b"entries-added"), None, False
         if added is not None:  # from Redis 7 on
             passed, gap = _passed(stream, added, info)

@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from r2monitor.decode.columns import Columns
+from r2monitor.decode.columns import Columns, Wanted
 from r2monitor.decode.formats.documents import as_lines
 from r2monitor.decode.formats.ndjson import NdjsonReader
-from r2monitor.decode.payload import Body, Unreadable, screened
+from r2monitor.decode.payload import Body, Messages, Unreadable, records_of, screened
 
 
-def read_messages(bodies: Sequence[Body], reader: NdjsonReader) -> Columns:
+def read_messages(messages: Messages, wanted: Wanted, reader: NdjsonReader) -> Columns:
+    if messages.fields and (fields := messages.fields(wanted)) is not None:
+        columns = Columns.convert(fields, len(messages.bodies), wanted)
+        columns.original = lambda row: records_of(messages._replace(bodies=messages.bodies[row : row + 1]))[0]
+        return columns
+    return _read_bodies(messages.bodies[:], reader)
+
+
+def _read_bodies(bodies: Sequence[Body], reader: NdjsonReader) -> Columns:
     if columns := _one_line_each(bodies, reader):
         return columns
     checked = [screened(body) for body in bodies]
