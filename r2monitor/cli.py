@@ -183,8 +183,8 @@ def check(
         from r2monitor.apps.replay.inputs import files_for
         from r2monitor.apps.sample import describe_sample
 
-        path, source = files_for(settings, [sample], sources or [])[0][0]
-        for line in describe_sample(settings, source, path, limit):
+        ((path, source), *_), notes = files_for(settings, [sample], sources or [])
+        for line in (*notes, *describe_sample(settings, source, path, limit)):
             print(line)
 
 

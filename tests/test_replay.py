@@ -11,7 +11,7 @@ from pytest import approx
 
 from r2monitor.apps.replay import inputs, sorter
 from r2monitor.apps.replay.backtest import backtest
-from r2monitor.apps.replay.inputs import sources_for
+from r2monitor.apps.replay.inputs import files_for, sources_for
 from r2monitor.config.load import parse_config
 from r2monitor.views.families import WINDOW_SCORES
 from r2monitor.views.report import report
@@ -173,3 +173,13 @@ def test_a_file_is_read_by_the_source_whose_glob_finds_it(tmp_path):
     sources = [{"type": "file", "name": name, "path": f"{tmp_path}/{name}/**/*.csv"} for name in "pl"]
     config = parse_config(json.dumps({"sources": sources}))
     assert [source.name for source in sources_for(config, paths, [])] == ["p", "p", "l"]
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "noted"), [("a.txt", "eta", True), ("a.p", "eta", False), ("a.txt", None, False)]
+)
+def test_a_file_that_fits_no_source_is_noted_if_that_can_matter(tmp_path, name, own, noted):
+    (tmp_path / name).touch()
+    sources = [{"type": "file", "name": end, "path": f"/logs/*.{end}", "model": own} for end in "pl"]
+    _, notes = files_for(parse_config(json.dumps({"sources": sources})), [tmp_path / name], [])
+    assert ("--source" in " ".join(notes)) == noted

@@ -28,12 +28,13 @@ from r2monitor.sources.rotation import is_copy_of_start, originals
 
 STDIN = Path("-")
 _FRAME_ROWS = 131_072
+_PLAIN = HttpSettings(type="http")
 
 
 def files_for(
     config: Config, paths: Sequence[Named], names: list[str]
 ) -> tuple[list[tuple[Input, SourceSettings]], list[str]]:
-    """The files that the paths mean, each with its source; and notes on those that are left out."""
+    """The files that the paths mean, each with its source; and notes on those that are left out or fit none."""
     _check_names(config, paths, names)
     found = [_files_in(path) for path in paths]
     every = list(chain.from_iterable(found))
@@ -47,6 +48,12 @@ def files_for(
     if others := [path for path in map(str, every) if path not in data]:
         notes.append(
             f"Left out {len(others):,} files that are not a table's current data, such as {others[0]}."
+        )
+    unplaced = [str(path) for path, source in files if source is _PLAIN and not isinstance(path, Frame)]
+    if unplaced and any(one.model or one.format or one.fields.model_fields_set for one in config.sources):
+        notes.append(
+            f"No one source's path fits {unplaced[0]}, so no source's own fields, model or format applied "
+            "to it. Choose one with --source."
         )
     for path in [path for path in sources if not is_url(path)]:
         for original in originals(path):
@@ -91,11 +98,10 @@ def sources_for(config: Config, paths: Sequence[Input], names: list[str]) -> lis
         return [config.sources[0]] * len(paths)
     globs = [source for source in config.sources if isinstance(source, FileSettings)]
     found = [{Path(one).resolve() for one in matching(source.location)} for source in globs]
-    plain_source = HttpSettings(type="http")
 
     def source_for(one: Input) -> SourceSettings:
         if isinstance(one, Frame):
-            return plain_source
+            return _PLAIN
         if isinstance(one, Remote):
             fitting = [s for s in globs if s.kind == "bucket" and Pattern(s.path).fits_url(one.url)]
         else:
@@ -104,7 +110,7 @@ def sources_for(config: Config, paths: Sequence[Input], names: list[str]) -> lis
         plain = Path(COMPRESSED_NAME.sub("", _full_name(one)))
         fitting = fitting or [s for s in globs if plain.match(s.location)]
         fitting = fitting or [s for s in globs if plain.match(Path(s.location).name or "*")]
-        return fitting[0] if len(fitting) == 1 else plain_source
+        return fitting[0] if len(fitting) == 1 else _PLAIN
 
     return [source_for(path) for path in paths]
 
