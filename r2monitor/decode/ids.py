@@ -59,10 +59,10 @@ def joined_ids(texts: Mapping[str, pa.Array], paths: tuple[str, ...]) -> pa.Arra
 
 
 def _respelled(texts: pa.Array, missing: pa.Array) -> pa.Array:
-    texts = texts if characters(texts).isascii() else names(texts)
-    written = characters(texts)
+    if not (written := characters(texts)).isascii():
+        written = characters(texts := names(texts))
     for sign, pattern, replacement in _RESPELLINGS:
-        if sign in written:
+        if sign[:1] in written and sign in written:  # one byte is found many times as fast
             texts = pc.replace_substring_regex(texts, pattern, replacement)
             written = characters(texts)
     short = lengths(texts).min(initial=5) < 5

@@ -34,7 +34,7 @@ _PLAIN = HttpSettings(type="http")
 def files_for(
     config: Config, paths: Sequence[Named], names: list[str]
 ) -> tuple[list[tuple[Input, SourceSettings]], list[str]]:
-    """The files that the paths mean, each with its source; and notes on those that are left out or fit none."""
+    """The files that the paths mean, each with its source; and notes on those left out or unplaced."""
     _check_names(config, paths, names)
     found = [_files_in(path) for path in paths]
     every = list(chain.from_iterable(found))

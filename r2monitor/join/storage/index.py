@@ -18,6 +18,7 @@ ENTRY_BYTES = 8
 _LOW = np.uint64(2**32 - 1)
 _SLICE = 2**18  # entries; a large run is worked through in slices, to keep little of it in memory
 _ALWAYS_MAPPED = 4 * _SLICE
+_WORTH_GUESSING, _HALVINGS = 1000, (16, 8, 4, 2, 1)
 
 
 def name_of(number: int) -> str:
@@ -41,7 +42,7 @@ def search(entries: Keys, prefixes: Keys) -> Ints:
     """The addresses under these ascending prefixes."""
     if not len(entries):
         return np.zeros(0, np.int64)
-    first = entries.searchsorted(prefixes)
+    first = _places(entries, prefixes)
     found = (entries.take(first, mode="clip") ^ prefixes <= _LOW).nonzero()[0]
     first, prefixes = first.take(found), prefixes.take(found)
     several = (entries.take(first + 1, mode="clip") ^ prefixes <= _LOW).nonzero()[0]
@@ -49,6 +50,25 @@ def search(entries: Keys, prefixes: Keys) -> Ints:
         ends = entries.searchsorted(prefixes[several] | _LOW, "right")
         first = np.concatenate((first, ranges(first[several] + 1, ends)[1]))
     return addresses_of(entries.take(first))
+
+
+def _places(entries: Keys, prefixes: Keys) -> Ints:
+    """As `searchsorted`. Keys are evenly spread, so their size tells about where they lie.
+
+    Each step reads for all prefixes at once, which lets the processor wait for many cache misses together.
+    """
+    if len(prefixes) < _WORTH_GUESSING:
+        return entries.searchsorted(prefixes)
+    wanted = (prefixes >> 32).view(np.int64)
+    at = wanted * len(entries) >> 32
+    for _ in range(2):
+        at += (wanted - (entries.take(at, mode="clip") >> 32).view(np.int64)) * len(entries) >> 32
+    at -= _HALVINGS[0]
+    for step in _HALVINGS:
+        at += (entries.take(at + (step - 1), mode="clip") < prefixes) * step
+    missed = (entries.take(at, mode="clip") < prefixes) | (entries.take(at - 1, mode="clip") >= prefixes)
+    at[missed] = entries.searchsorted(prefixes[missed])
+    return at
 
 
 class Run:

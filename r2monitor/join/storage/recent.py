@@ -13,6 +13,10 @@ class Recent:
     def __init__(self) -> None:
         self._rows: Table = np.zeros(0, r.row_type())
         self._is_live = np.zeros(0, bool)
+        self.clear()
+
+    def clear(self) -> None:
+        """Keeps its memory, since fresh pages cost more than filling them does."""
         self._runs: list[Keys] = []  # of index entries
         self._count = self.live = 0
         self.due = [END_OF_TIME] * 4
@@ -27,10 +31,11 @@ class Recent:
 
     def add(self, rows: Table, due: list[int]) -> None:
         start, end = self._count, self._count + len(rows)
-        if (kind := r.common_type([self._rows.dtype, rows.dtype])) != self._rows.dtype:
+        kind = r.common_type([self._rows.dtype, rows.dtype]) if start else rows.dtype
+        if kind != self._rows.dtype:
             self._rows = r.widened(self._rows[:start], kind)
         if end > len(self._rows):
-            self._rows, self._is_live = grown(self._rows[:start], 3 * end), grown(self._is_live, 4 * end + 8)
+            self._rows, self._is_live = grown(self._rows[:start], 2 * end), grown(self._is_live, 3 * end + 8)
         r.raw(self._rows)[start:end], self._is_live[start:end] = r.raw(r.widened(rows, kind)), True
         self._count, self.live, self.due = end, self.live + len(rows), list(map(min, self.due, due))
         run = entries_for(rows["key"], np.arange(start, end))

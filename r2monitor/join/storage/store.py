@@ -163,7 +163,8 @@ class Store:
             for some in np.array_split(own, -(-len(own) // self._most_rows(rows.itemsize // 2))):
                 self.files.append(self._new_file(shelf, r.take(rows, some)))
                 self.remove(addresses[some])
-        self.recent, self._cramped = Recent(), False
+        self.recent.clear()
+        self._cramped = False
         for group in self._untidy(dead_share):
             if not self._folder.retired_size or self._folder.may_retire(file.name for file in group):
                 self._rewrite(group)
