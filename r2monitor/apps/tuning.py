@@ -10,6 +10,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here gains from its idle-spinning threads
+    # Large arrays here are short-lived or mostly empty, so huge pages would only cost time and memory.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     # Batches hold many lists and no cycles. At the default of 700, collections take a third of a join's time.
     gc.set_threshold(1_000_000)
     if platform.libc_ver()[0] == "glibc":

@@ -42,12 +42,15 @@ def group_by(*keys: Ints) -> tuple[Ints, Ints]:
     group, distinct = dense(keys[0])
     size = len(distinct)
     for key in keys[1:]:
-        codes, distinct = dense(key)
-        if size == 1:
-            group, size = codes, len(distinct)
-        elif len(distinct) > 1:
-            group, distinct = dense(group * len(distinct) + codes)
-            size = len(distinct)
+        if not len(key) or (low := int(key.min())) == (high := int(key.max())):
+            continue
+        if high - low > len(key):  # or the combined numbers could overflow
+            key, distinct = dense(key)
+            low, high = 0, len(distinct) - 1
+        group, distinct = dense(group * (high - low + 1) + (key - low if low else key) if size > 1 else key)
+        size = len(distinct)
+    if len(group) > 32 * size and is_sorted(group):
+        return group, group.searchsorted(np.arange(size), "right") - 1
     last = np.empty(size, np.int64)
     last[group] = np.arange(len(group))
     return group, last
@@ -81,9 +84,18 @@ class Groups:
 
 def group_max(times: Ints, group: Ints, size: int) -> Ints:
     """NEVER for an empty group."""
+    if size == 1:
+        return np.full(1, times.max(initial=NEVER))
     latest = np.full(size, NEVER)
     np.maximum.at(latest, group, times)
     return latest
+
+
+def group_sizes(group: Ints, size: int) -> Ints:
+    """As `bincount`, which is at its slowest when all rows are of one group."""
+    if len(group) and group[0] == group[-1] and (group == group[0]).all():
+        return np.where(np.arange(size) == group[0], len(group), 0)
+    return np.bincount(group, minlength=size)
 
 
 def first_rows(group: Ints, size: int) -> Ints:

@@ -19,6 +19,7 @@ from r2monitor.decode.barrier import guarded
 from r2monitor.decode.columns import Columns, Senders, Wanted
 from r2monitor.decode.formats.table import FIELDS_HINT, found_fields
 from r2monitor.decode.ids import is_rounded, joined_ids, without_row
+from r2monitor.decode.inputs import as_meant
 from r2monitor.decode.partitions import add_partitions
 from r2monitor.decode.payload import Messages, Payload
 from r2monitor.decode.presets.unfold import Unfolder
@@ -157,6 +158,7 @@ class Decoder:
             id=ids,
             **field_columns({path: columns.texts[path] for path in self._extra if path in columns.texts}),
         )
+        columns.inputs = {path: as_meant(values) for path, values in columns.inputs.items()}
         for name, (numbers, texts) in columns.inputs.items():
             records = records.with_columns(**input_columns(name, numbers, texts))
         if self._compares and columns.rivals:

@@ -23,19 +23,16 @@ class InputValues(NamedTuple):
 
 
 def input_values(raw: v.Raw) -> InputValues:
-    """Text that spells a number is that number, and true is 1, so that every format gives the same."""
+    """As they are written. True is 1."""
     if isinstance(raw, list):
         if (numbers := v.floats(raw)) is not None:
-            return InputValues(_finite(numbers), None)
+            return InputValues(numbers, None)
         raw = _as_array(raw)
     if pa.types.is_dictionary(raw.type):
         raw = raw.dictionary_decode()
-    if v.is_numeric(raw) or pa.types.is_boolean(raw.type) or v.is_text(raw):
-        with suppress(pa.ArrowInvalid):
-            # Trying a few first, since Arrow takes long to fail on a column of words.
-            raw[:8].cast(pa.float64(), safe=False)
-            return InputValues(_finite(raw.cast(pa.float64(), safe=False).to_numpy(False)), None)
-    return _of_texts(v.texts(raw))
+    if v.is_numeric(raw) or pa.types.is_boolean(raw.type):
+        return InputValues(raw.cast(pa.float64(), safe=False).to_numpy(False), None)
+    return InputValues(None, v.texts(raw))
 
 
 def _as_array(values: list[object]) -> pa.Array:
@@ -45,15 +42,30 @@ def _as_array(values: list[object]) -> pa.Array:
     return v.texts(values)
 
 
+def as_meant(values: InputValues) -> InputValues:
+    """Text that spells a number is that number, so that every format gives the same."""
+    numbers, texts = values
+    if texts is not None:
+        spelled, texts = _of_texts(texts)
+        if spelled is not None:
+            numbers = spelled if numbers is None else np.fmax(numbers, spelled)
+    return InputValues(None if numbers is None else _finite(numbers), texts)
+
+
 def _of_texts(texts: pa.Array) -> InputValues:
+    with suppress(pa.ArrowInvalid):
+        texts[:8].cast(pa.float64())  # a few first, since Arrow takes long to fail on a column of words
+        return InputValues(texts.cast(pa.float64()).to_numpy(False), None)
     encoded = texts.dictionary_encode()
     words = v.names(encoded.dictionary)
     lower = pc.ascii_lower(words)
     spelled = pc.if_else(pc.match_substring_regex(words, f"^{v.NUMBER}$"), words, None).cast(pa.float64())
     numbers = pc.coalesce(spelled, pc.index_in(lower, _TRUTHS).cast(pa.float64()))
     words = pc.if_else(pc.or_(numbers.is_valid(), pc.is_in(lower, _NO_VALUE)), None, words)
+    if words.equals(encoded.dictionary):
+        return InputValues(None, texts)
     return InputValues(
-        _finite(numbers.take(encoded.indices).to_numpy(False)) if numbers.null_count < len(numbers) else None,
+        numbers.take(encoded.indices).to_numpy(False) if numbers.null_count < len(numbers) else None,
         words.take(encoded.indices) if words.null_count < len(words) else None,
     )
 

@@ -25,4 +25,5 @@ def add_partitions(columns: Columns, path: str, wanted: Wanted) -> None:
         added = Columns.convert(raw, columns.count, wanted)
         columns.numbers |= added.numbers
         columns.texts |= added.texts
+        columns.inputs |= added.inputs
         columns.time = columns.time if added.time is None else added.time

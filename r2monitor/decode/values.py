@@ -81,6 +81,10 @@ def _ordinary_numbers(values: list[Any]) -> Floats | None:
             return np.full(len(values), np.nan)
         if not (kinds := set(map(type, values))) <= {float, int, str, NoneType}:
             return None
+        if kinds == {float, NoneType}:
+            array = pa.array(values, pa.float64())
+            found = array.to_numpy(False)
+            return found if np.count_nonzero(~(np.abs(found) < MAX_NUMBER)) == array.null_count else None
         if str in kinds:  # of such characters, float() takes just what NUMBER does
             spelled = [one for one in values if type(one) is str]
             if max(map(len, spelled)) >= _MAX_DIGITS or not _NUMBER_CHARACTERS.fullmatch("".join(spelled)):

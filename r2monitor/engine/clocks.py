@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2monitor.core.arrays import Bools, Ints, Table, blank_row, dense, group_max, grown
+from r2monitor.core.arrays import Bools, Ints, Table, blank_row, dense, group_max, group_sizes, grown
 from r2monitor.core.timebase import DAY, FOREVER, MINUTE, NEVER, SECOND
 from r2monitor.engine import delays, front, strays
 from r2monitor.stats.cadence import RECENT_DAYS, learned_silence
@@ -93,7 +93,7 @@ class Clocks:
         """
         table, (owner, active) = self.table, dense(model)
         latest, earliest = group_max(time, owner, len(active)), -group_max(-time, owner, len(active))
-        own, pairs = table[active], np.bincount(owner)
+        own, pairs = table[active], group_sizes(owner, len(active))
         settled_before = _settled(own)
         if now is None:
             _take(own, owner, time, latest, 0)

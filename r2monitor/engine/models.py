@@ -7,7 +7,7 @@ import numpy as np
 
 from r2monitor.config.schema import Config, ModelSettings, baseline_of
 from r2monitor.config.values import Window
-from r2monitor.core.arrays import Bools, Floats, Ints, blank_row, grown
+from r2monitor.core.arrays import Bools, Floats, Ints, blank_row, group_sizes, grown
 from r2monitor.core.timebase import DAY, FOREVER, HOUR, MINUTE, NEVER, iso
 from r2monitor.store.schema import SavedModel, SavedModels, as_kind, as_table, from_table
 
@@ -135,7 +135,7 @@ class Models:
 
     def count(self, model: Ints, time: Ints, sizes: Floats | None, late: Bools, now: int) -> None:
         """Counts rows of one pair, or of `sizes` pairs."""
-        table, rows = self.table, np.bincount(model, minlength=len(self.table))
+        table, rows = self.table, group_sizes(model, len(self.table))
         table["pairs"] += rows if sizes is None else np.bincount(model, sizes, len(table)).astype(np.int64)
         table["pair_arrived"][rows > 0], table["paused"][rows > 0] = now, False
         if not late.any():

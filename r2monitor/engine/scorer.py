@@ -97,7 +97,7 @@ class Scorer:
         if pairs.weight is not None and not (counts := pairs.weight != 0).all():
             pairs, model, reached = pairs.where(counts), model[counts], reached[counts]
         for rows in self._stretches(model, reached):
-            self._add_pairs(pairs.take(rows), model[rows], reached[rows])
+            self._feed(self._parts_of(pairs.take(rows), model[rows], reached[rows]))
 
     def add_summaries(self, summaries: Summaries, model: Ints, now: int | None) -> None:
         reached = self._arrive(model, summaries.time, now)
@@ -138,7 +138,8 @@ class Scorer:
             yield rows[before]
             rows = rows[~before]
 
-    def _add_pairs(self, pairs: Batch, model: Ints, reached: Ints) -> None:
+    def _parts_of(self, pairs: Batch, model: Ints, reached: Ints) -> Parts:
+        """Count windows, which cannot use parts, take the pairs on the way."""
         models = self._models
         absent = Names(np.zeros(len(pairs), np.int64), [None])
         segments = {
@@ -161,7 +162,7 @@ class Scorer:
             profile = models.profile[model]
             recent = running_max(reached, model) - pairs.time <= models.longest_window[profile]
             self.windows.add_pairs(np.where(recent, series[groups.of_pair], -1), profile, pairs)
-        self._feed(groups.parts(slicings))
+        return groups.parts(slicings)
 
     def _segment_series(self, model: Ints, path: str, names: Names, arrival: Ints, pairs: m.Moments) -> Ints:
         caps = self._models.max_segments[self._models.profile]

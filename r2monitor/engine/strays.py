@@ -29,14 +29,10 @@ def early(
         return None
     middle = (expected + latest) // 2
     ahead: Bools = time > (middle[owner] if len(clocks) > 1 else middle)
-    before = np.maximum(_newest(np.where(ahead, NEVER, time), owner, len(clocks)), expected)
-    after = -_newest(np.where(ahead, -time, NEVER), owner, len(clocks))
+    before = np.maximum(group_max(np.where(ahead, NEVER, time), owner, len(clocks)), expected)
+    after = -group_max(np.where(ahead, -time, NEVER), owner, len(clocks))
     apart = suspect & (after - before > least_gap)
     return ahead & apart[owner] if apart.any() else None
-
-
-def _newest(time: Ints, owner: Ints, size: int) -> Ints:
-    return group_max(time, owner, size) if size > 1 else time.max(keepdims=True)
 
 
 def are_few(clocks: Table, pairs: Ints, early_pairs: Ints, now: int) -> Bools:

@@ -59,13 +59,11 @@ class Watcher:
         if len(self._strays.series) or (parts.time > parts.reached).any():
             every = Parts.concat([self._strays, parts])
             stray = (every.time > every.reached) & (every.time > clocks[every.model])
-            self._strays, in_order = every.take(np.flatnonzero(stray)), every.take(np.flatnonzero(~stray))
+            self._strays, in_order = every.where(stray), every.where(~stray)
             in_order = in_order._replace(reached=np.maximum(in_order.reached, in_order.time))
         time = group_max(in_order.reached, in_order.model, len(clocks))
         if delay is not None:
-            in_order = in_order.take(
-                np.flatnonzero(in_order.reached - in_order.time <= delay[in_order.model])
-            )
+            in_order = in_order.where(in_order.reached - in_order.time <= delay[in_order.model])
         paused = np.zeros(len(clocks), bool) if paused is None else paused
         model = self._series.table["model"][: len(self._series)]
         blocks = self.alarms.add(
@@ -91,7 +89,7 @@ class Watcher:
         for model in rows["model"][~rows["segment"]].tolist():
             self._drift.pop(model, None)
             del self.pasts[model]
-        self._strays = self._strays.take(np.flatnonzero(~np.isin(self._strays.series, series)))
+        self._strays = self._strays.where(~np.isin(self._strays.series, series))
         self.alarms.forget(series, keep_backtest)
 
     def key(self, series: int) -> SeriesKey:

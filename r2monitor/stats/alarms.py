@@ -103,15 +103,15 @@ class Alarms:
         pieces = np.cumsum(self.days.used[owners] + 1) // _DAYS_AT_ONCE
         for some in np.split(owners, np.flatnonzero(run_starts(pieces))[1:]) if len(owners) else ():
 
-            def among(series: Ints, low: int = some[0], high: int = some[-1]) -> Ints:
-                return np.flatnonzero((series >= low) & (series <= high))
+            def among(series: Ints, low: int = some[0], high: int = some[-1]) -> Bools:
+                return (series >= low) & (series <= high)
 
             own_gaps = Gaps._make(column[among(gaps.series)] for column in gaps)
             self._judge(
                 some,
                 whole,
-                parts.take(among(parts.series)),
-                blocks.take(among(blocks.series)),
+                parts.where(among(parts.series)),
+                blocks.take(among(blocks.series).nonzero()[0]),
                 own_gaps,
                 over,
             )

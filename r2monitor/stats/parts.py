@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2monitor.core.arrays import Ints, first_rows, group_by, group_max, is_sorted
+from r2monitor.core.arrays import Bools, Ints, first_rows, group_by, group_max, is_sorted
 from r2monitor.core.batch import Batch
 from r2monitor.stats import moments as m
 
@@ -21,6 +21,9 @@ class Parts(NamedTuple):
 
     def take(self, rows: Ints) -> "Parts":
         return Parts._make(column.take(rows, axis=-1) for column in self)
+
+    def where(self, keep: Bools) -> "Parts":
+        return self if keep.all() else self.take(keep.nonzero()[0])
 
     @staticmethod
     def concat(parts: Iterable["Parts"]) -> "Parts":
@@ -68,6 +71,5 @@ class Grouped:
     def _sliced(self, series: Ints, merge: bool) -> Parts:
         parts, period = Parts(series, self.model, self._time, self._reached, self.moments), self._period
         if series.min() < 0:
-            groups = np.flatnonzero(series >= 0)
-            parts, period = parts.take(groups), period[groups]
+            parts, period = parts.where(series >= 0), period[series >= 0]
         return parts.merged(period) if merge else parts

@@ -24,7 +24,7 @@ from r2monitor.decode.formats.documents import UNDECODABLE, objects_in, without_
 from r2monitor.decode.formats.frames import frame_rows
 from r2monitor.decode.formats.rows import SCALAR, Rows, absent
 
-_PIECE_ROWS = 8000  # bounds the Python objects that are alive at once
+_PIECE_ROWS = 4000  # bounds the Python objects that are alive at once
 _OPENING, _CLOSING = (np.isin(np.arange(256), list(brackets)) for brackets in (b"{[", b"}]"))
 
 
@@ -77,7 +77,7 @@ class NdjsonReader:
 
     def _guess(self, data: bytes, edges: Ints, all_ids: bool) -> _Guess:
         """From five lines. In a small payload, looking at those would cost more than it saves."""
-        if len(edges) <= max(1, _PIECE_ROWS // 16) or self._shape is list:
+        if len(edges) <= max(1, _PIECE_ROWS // 8) or self._shape is list:
             return _Guess()
         lines = range(0, len(edges) - 1, len(edges) // 5 + 1)
         sample = [self._read_misfit(data[edges[line] : edges[line + 1]]) for line in lines]
@@ -191,7 +191,8 @@ def _misfits(data: bytes, edges: Ints, decoder: Any, rows: list[Any]) -> Iterato
     # stretches of lines that open and close with a bracket, and must find one value for each.
     text = np.frombuffer(data, np.uint8)
     last = edges[1:] - 2
-    odd = ~_CLOSING[text[last - (text[last] == ord("\r"))]] | ~_OPENING[text[edges[:-1]]]
+    last -= text.take(last) == ord("\r")
+    odd = ~(_CLOSING.take(text.take(last)) & _OPENING.take(text.take(edges[:-1])))
     for stop in [*odd.nonzero()[0].tolist(), len(odd)]:
         with suppress(*UNDECODABLE):
             found = decoder.decode_lines(memoryview(data)[edges[len(rows)] : edges[stop]])

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from r2monitor.config.sources import Fields
+from r2monitor.core.arrays import Bools
 from r2monitor.core.paths import look_up, parse_path
+from r2monitor.decode.columns import Columns
 from r2monitor.decode.presets.catalog import ChangeEvent
 from r2monitor.decode.presets.lists import Column, has_value, kinds, take
-from r2monitor.decode.presets.message import ParsedMessages, RejectedError, SkippedError
+from r2monitor.decode.presets.message import Failure, ParsedMessages, RejectedError, SkippedError
 from r2monitor.decode.presets.records import Records
 from r2monitor.decode.values import BAD_NUMBER, number
 
@@ -21,6 +23,7 @@ _DIGITS = (
     "could be a number, or a decimal in base64. If the connector's decimal.handling.mode is string, "
     'set decimal_mark: "." here; else set that mode to double'
 )
+_UNCHANGED = SkippedError("unchanged")
 _BASE64 = re.compile(r"(?:[\w+/]{4})*[\w+/]{2}[\w+/=]{2}", re.ASCII)
 
 
@@ -75,41 +78,35 @@ class ChangedRows:
         return decoded
 
     def keep_news(self, records: Records, rows: Sequence[int]) -> None:
-        """Keeps what those events change. A pair is split in two, so that the join drops repeats."""
-        predictions, labels, unchanged = records.predictions, records.labels, SkippedError("unchanged")
+        """Keeps what those events change. A row's first label is sent with its prediction, since the topic
+        may no longer hold the insert.
+        """
+        predictions, labels = records.predictions, records.labels
         has_texts = str in kinds(predictions) or str in kinds(labels)
-        failures = self._empty_rows(rows) | self._failures
-        columns = (take(column, rows) for column in (predictions, labels, *self._old, self._may_repeat()))
-        for row, prediction, label, old_prediction, old_label, may_repeat in zip(rows, *columns, strict=True):
+        columns = (take(column, rows) for column in (predictions, labels, *self._old))
+        for row, prediction, label, old_prediction, old_label in zip(rows, *columns, strict=True):
             new_prediction = None if prediction == old_prediction else prediction
             new_label = None if label == old_label else label
-            if row in failures:
-                records.failures[row] = failures[row]
-            elif new_prediction is None and new_label is None:
-                records.failures[row] = unchanged
+            if new_prediction is None and new_label is None:
+                records.failures[row] = self._why_no_news(self._after.bodies[row])
             elif has_texts and (doubt := self._doubt(row, new_prediction) or self._doubt(row, new_label)):
                 records.failures[row] = doubt
-            else:
-                # A row's first label is sent with its prediction: the topic may no longer hold the insert.
-                if old_label is not None:
-                    prediction, label = predictions[row], labels[row] = new_prediction, new_label
-                if prediction is not None and label is not None and (may_repeat or old_label is not None):
-                    labels[row] = None
-                    records.several.add(row, (prediction, None), (None, label))
+            elif old_label is not None:
+                predictions[row], labels[row] = new_prediction, new_label
+        if self._failures:
+            records.failures |= {row: self._failures[row] for row in self._failures.keys() & rows}
 
-    def _empty_rows(self, rows: Sequence[int]) -> dict[int, RejectedError]:
-        """The events whose row has none of the scored columns."""
-        wanted, failures, names = " or ".join(map(repr, self._scored)), {}, self._names
-        for row, image in zip(rows, take(self._after.bodies, rows), strict=True):
-            if type(image) is not dict or image.keys().isdisjoint(names):
-                found = ", ".join(_keys(image)[:40]) or "nothing"
-                failures[row] = RejectedError("missing_field", f"the row has no {wanted}. Found: {found}")
-        return failures
+    def _why_no_news(self, image: Any) -> Failure:
+        if type(image) is dict and not image.keys().isdisjoint(self._names):
+            return _UNCHANGED
+        wanted, found = " or ".join(map(repr, self._scored)), ", ".join(_keys(image)[:40]) or "nothing"
+        return RejectedError("missing_field", f"the row has no {wanted}. Found: {found}")
 
-    def _may_repeat(self) -> Column:
-        """The events with an id, and the updates that do not say what the row was."""
+    def may_repeat(self) -> Bools:
+        """The events with an id, and the updates that do not show the row to have had no label before."""
         has_id = np.all([has_value(ids) for ids in self._ids], axis=0) if self._ids else False
-        return list((has_id | (self._updates & ~has_value(self._before.bodies))).tolist())
+        may: Bools = has_id | has_value(self._old[1]) | (self._updates & ~has_value(self._before.bodies))
+        return may
 
     def _doubt(self, row: int, value: Any) -> RejectedError | None:
         """Without a schema, a text may be a decimal in base64."""
@@ -119,6 +116,20 @@ class ChangedRows:
             if not self._digits_are_numbers:
                 return RejectedError("ambiguous", _DIGITS)
         return None
+
+
+def in_halves(columns: Columns, may_repeat: Bools, fields: Fields) -> Columns:
+    """Splits those pairs into a prediction and a label, so that the join drops repeats."""
+    sides = fields.first_prediction or "", fields.label or ""
+    if not columns.numbers.keys() >= set(sides):
+        return columns
+    split = may_repeat & columns.usable & ~np.isnan([columns.numbers[side] for side in sides]).any(axis=0)
+    if not split.any():
+        return columns
+    halves, first = columns.repeated(np.repeat(np.arange(len(split)), 1 + split)), split.nonzero()[0]
+    first += np.arange(len(first))
+    halves.numbers[sides[1]][first] = halves.numbers[sides[0]][first + 1] = np.nan
+    return halves
 
 
 def from_days(time: Any) -> Any:

@@ -18,7 +18,7 @@ class Several:
     predictions: Column = field(default_factory=list)
     labels: Column = field(default_factory=list)
 
-    def add(self, row: int, predictions: Sequence[Any], labels: Sequence[Any]) -> None:
+    def add(self, row: int, predictions: Column, labels: Column) -> None:
         self.rows.append(row)
         self.counts.append(len(predictions))
         self.predictions += predictions

@@ -24,7 +24,7 @@ from r2monitor.decode.columns import Columns, Wanted
 from r2monitor.decode.ids import ID_SEPARATOR, without_row
 from r2monitor.decode.payload import Messages, Ndjson
 from r2monitor.decode.presets.catalog import PRESETS, Preset
-from r2monitor.decode.presets.changes import ChangedRows, from_days
+from r2monitor.decode.presets.changes import ChangedRows, from_days, in_halves
 from r2monitor.decode.presets.lists import Column, either, has_value, kinds, put, rows_where, take
 from r2monitor.decode.presets.message import (
     ENVELOPE,
@@ -51,8 +51,8 @@ class _Found:
 
     raw: dict[str, Column] = field(default_factory=dict)  # without the fields that no message has
     texts: list[bytes] = field(default_factory=list)
-    owners: list[Ints] = field(default_factory=list)  # by piece, as is `marked`
-    marked: list[Bools] = field(default_factory=list)
+    owners: list[Ints] = field(default_factory=list)  # by piece, as is `may_repeat`
+    may_repeat: list[Bools] = field(default_factory=list)
     requests: Column = field(default_factory=list)
     failures: dict[int, Failure] = field(default_factory=dict)
     several: Several = field(default_factory=Several)
@@ -107,6 +107,8 @@ class Unfolder:
                 columns.skip(starts[rows].tolist(), reason)
             else:
                 columns.reject(starts[rows], reason, None, *why)
+        if found.may_repeat:
+            return in_halves(columns, np.concatenate(found.may_repeat)[message], self._fields)
         return columns
 
     def _lines(self, payload: Ndjson) -> Iterator[tuple[int, Split, ParsedMessages]]:
@@ -137,14 +139,17 @@ class Unfolder:
         for row in rows_where(~marked) if messages.kinds != {dict} else ():
             if type(split.bodies[row]) is not dict:
                 failures.setdefault(row, RejectedError("bad_json", "not a JSON object"))
-        raw, several = self._fields_of(messages, marked, failures)
+        changes = self.preset.changes and ChangedRows(
+            messages, self.preset.changes, self._fields, self._digits_are_numbers
+        )
+        raw, several = self._fields_of(messages, marked, changes, failures)
         for path, values in raw.items():
             if path in found.raw:
                 found.raw[path] += values
             elif values is not messages.missing:
                 found.raw[path] = [None] * start + values
         found.texts += split.texts
-        found.marked.append(marked)
+        found.may_repeat += [marked & changes.may_repeat()] if changes else []
         found.failures |= {start + row: failure for row, failure in failures.items()}
         found.several.extend(several, start)
         if self._wanted.inputs and self.preset.request:
@@ -174,11 +179,14 @@ class Unfolder:
         return marked, skipped
 
     def _fields_of(
-        self, messages: ParsedMessages, marked: Bools, failures: dict[int, Failure]
+        self,
+        messages: ParsedMessages,
+        marked: Bools,
+        changes: ChangedRows | None,
+        failures: dict[int, Failure],
     ) -> tuple[dict[str, Column], Several]:
         """Each field's value in each message, and the messages with several records. Adds to `failures`."""
         fields, preset = self._fields, self.preset
-        changes = preset.changes and ChangedRows(messages, preset.changes, fields, self._digits_are_numbers)
         raw = {path: self._column(path, messages, marked, changes) for path in self._paths}
         predictions, labels = (
             list(raw[path] if path else messages.missing) for path in (fields.first_prediction, fields.label)
@@ -238,8 +246,7 @@ class Unfolder:
             if side:
                 put(raw[side], rows.tolist(), values)
         if self._id and (ids := raw.get(self._id[-1])):
-            # The two halves of a changed row share its id.
-            later = (numbers > 0) & ~(np.concatenate(found.marked)[message[rows]] & bool(self.preset.changes))
+            later = numbers > 0
             for row, number in zip(rows[later].tolist(), numbers[later].tolist(), strict=True):
                 if key := ids[row - number]:
                     ids[row] = f"{key}{ID_SEPARATOR}{number}"

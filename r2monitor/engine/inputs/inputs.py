@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from r2monitor.config.schema import PREDICTION
-from r2monitor.core.arrays import Floats, Ints, Table, blank_row, grown, run_starts, stable_order
+from r2monitor.core.arrays import Floats, Ints, Table, blank_row, group_sizes, grown, run_starts, stable_order
 from r2monitor.core.batch import CODE, Batch, field_columns
 from r2monitor.core.timebase import DAY, NEVER
 from r2monitor.engine.clocks import Clocks
@@ -118,13 +118,16 @@ class Inputs:
             tallies.forget(watches)
 
     def count(self, model: Ints, sizes: Floats | None, now: int) -> None:
-        counts = np.bincount(model, sizes, len(self.made)).astype(np.int64)
+        size = len(self.made)
+        counts = (
+            group_sizes(model, size) if sizes is None else np.bincount(model, sizes, size).astype(np.int64)
+        )
         self.made["predictions"] += counts
         self.made["arrived"][counts > 0] = now
 
     def _columns(self, model: Ints) -> Iterator[_Column]:
         watches: dict[str, Ints] = {}
-        present = np.flatnonzero(np.bincount(model))
+        present = np.flatnonzero(group_sizes(model, len(self.made)))
         for number in present.tolist():
             for name, watch in self.watches.of_model[number].items():
                 if name not in watches:

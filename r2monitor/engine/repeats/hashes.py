@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from r2monitor.core.arrays import Bools, Floats, Ints
+from r2monitor.core.arrays import Bools, Floats, Ints, is_sorted, run_starts
 from r2monitor.core.batch import Batch
 from r2monitor.engine.repeats.chance import chance_of
 from r2monitor.store.seen_rows import Chance, Hashes
@@ -41,7 +41,8 @@ class Rows:
     @cached_property
     def per_time(self) -> float:
         """How many rows share a row's time, on average."""
-        counts = np.unique(self.time, return_counts=True)[1]
+        starts = run_starts(self.time if is_sorted(self.time) else np.sort(self.time))
+        counts = np.diff(starts.nonzero()[0], append=len(starts))
         return int(counts @ counts) / len(self.time)
 
     @cached_property
