@@ -50,10 +50,10 @@ def xread_loop(port, stream):
     return count
 
 
-def _read(run, work, source):
-    """The source is added to a running daemon, so that start-up does not count."""
-    with product.daemon(run.folder, settings()) as daemon:
-        before = daemon.rest(0.2)
+def _read(run, work, source, *unused):
+    """The source is added to a running daemon, which has loaded its libraries for an `unused` one."""
+    with product.daemon(run.folder, settings(sources=list(unused) or [{"type": "http"}])) as daemon:
+        before = daemon.rest(0.5)
         daemon.reload(orjson.dumps(settings(sources=[source])).decode())
         seconds = daemon.rest(1.5) - before
         daemon.check(work.count, work.r2())
@@ -63,21 +63,23 @@ def _read(run, work, source):
 def kafka(run):
     with closing(Kafka()) as broker, closing(Registry()) as registry:
         work = Workload(run.size(MESSAGES), seed=run.seed)
+        broker.create("empty", 1)
         broker.create("pairs", _PARTITIONS)
         broker.send("pairs", [line[:-1].encode() for line in work.lines()])
         bare = run.peer(work.count, consume_loop, broker.address, broker.topic("pairs"), work.count)
-        seconds = run.best(_read, run, work, broker.source("pairs"))
+        seconds = run.best(_read, run, work, broker.source("pairs"), broker.source("empty", name="unused"))
         run.rate("Kafka", work.count, seconds, "a bare `consume()` loop", bare, 0.5)
 
-        work, frame = Workload(run.size(MESSAGES // 4), seed=run.seed), registry.register(_SCHEMA)
-        schema = fastavro.parse_schema(_SCHEMA)
-        broker.create("avro", _PARTITIONS)
-        broker.send("avro", [frame + avro(schema, orjson.loads(line)) for line in work.lines()])
-        panes = run.peer(work.recent_r2(), avro_panes, broker.address, broker.topic("avro"), work.count)
-        seconds = run.best(
-            _read, run, work, broker.source("avro", format="avro", schema_registry=registry.url)
-        )
-        run.rate("Kafka, `format: avro`", work.count, seconds, "fastavro and river panes", panes, 3)
+        frame, schema = registry.register(_SCHEMA), fastavro.parse_schema(_SCHEMA)
+        as_avro = {"format": "avro", "schema_registry": registry.url}
+        for count in (run.size(MESSAGES // 4), run.size(MESSAGES)):
+            work, topic = Workload(count, seed=run.seed), f"avro{count}"
+            broker.create(topic, _PARTITIONS)
+            broker.send(topic, [frame + avro(schema, orjson.loads(line)) for line in work.lines()])
+            panes = run.peer(work.recent_r2(), avro_panes, broker.address, broker.topic(topic), count)
+            sources = broker.source(topic, **as_avro), broker.source("empty", name="unused", **as_avro)
+            name = f"Kafka, `format: avro`, {count:,} messages"
+            run.rate(name, count, run.best(_read, run, work, *sources), "fastavro and river panes", panes, 2)
 
 
 def redis(run):

@@ -31,17 +31,20 @@ class Fetched(NamedTuple):
 class Prefetch:
     """What has been fetched from one lane: a partition or a stream.
 
-    The fetching thread appends to the queue and sets the rest. The daemon's writer thread only pops.
+    The fetching thread appends to the queue and sets the rest. The daemon's writer thread only pops, and
+    counts what it has `taken`.
     """
 
     queue: deque[Fetched] = field(default_factory=deque)
     more: bool = True  # whether the broker has more to give at once; clear it only after appending
     unfetched: int | None = 0  # how many messages are still only in the broker; None if that is not known
     problem: str | None = None  # why it cannot be read, for the log
+    put: int = 0  # bytes so far
+    taken: int = 0
 
     @property
     def size(self) -> int:
-        return sum(batch.size for batch in self.queue.copy())
+        return self.put - self.taken
 
 
 class BrokerSource(FetchingSource):
@@ -82,6 +85,7 @@ class BrokerSource(FetchingSource):
     ) -> int:
         """Queues a batch, and returns its size."""
         size = sum(map(len, filter(None, bodies))) + _MESSAGE_BYTES * len(bodies)
+        lane.put += size
         lane.queue.append(Fetched(messages, bodies, size, position, gap))
         return size
 
@@ -101,7 +105,7 @@ class BrokerSource(FetchingSource):
             batch = lane.queue.popleft()
             messages += batch.messages
             bodies += batch.bodies
-            room -= batch.size
+            room, lane.taken = room - batch.size, lane.taken + batch.size
             self._positions[name] = batch.position
             self._gaps += batch.gap
         payload = Messages(

@@ -14,7 +14,7 @@ from r2monitor.config.sources import SourceSettings
 from r2monitor.core.errors import UserError
 from r2monitor.sources.base import READ_BYTES, Source
 
-AHEAD_BYTES = 8 * READ_BYTES  # how far the thread fetches ahead of the writer
+AHEAD_BYTES = 2 * READ_BYTES  # how far the thread fetches ahead; more would leave the processor's cache
 _RETRY_SECONDS = 1.0
 _SECRET_KEY = re.compile(r"passw|passphrase|pwd|secret|token$|user\.info|key\.pem|config$|proxy|odbc_connect")
 

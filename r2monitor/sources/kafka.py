@@ -26,7 +26,7 @@ from r2monitor.sources.kafka_topic_ids import TopicIds
 _BATCH, _POLL_SECONDS, _PROBE_SECONDS, _STALL_SECONDS = 2_000, 0.2, 3.0, 15.0
 _HASTY_SECONDS = 2  # for an answer from a broker that may be down
 _PATIENT_SECONDS = 10  # on a sound connection, an answer may have to queue behind a large fetch
-_HELD_BYTES = 8 * AHEAD_BYTES  # the most that partitions queue while they wait for one with nothing yet
+_HELD_BYTES = 32 * AHEAD_BYTES  # the most that partitions queue while they wait for one with nothing yet
 
 log = logging.getLogger(__name__)
 
@@ -206,7 +206,7 @@ class KafkaSource(BrokerSource):
         The consumer mixes all partitions, so one that is far ahead must stop for the others to be reached.
         Stopping throws away what the consumer has fetched, so it is kept for when memory demands it.
         """
-        share = max(_HELD_BYTES // max(1, len(self._partitions)), AHEAD_BYTES // 8)
+        share = max(_HELD_BYTES // max(1, len(self._partitions)), AHEAD_BYTES // 2)
         starting = []
         for partition in self._partitions.values():
             if partition.assigned and partition.size > share:
