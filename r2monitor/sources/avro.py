@@ -93,7 +93,7 @@ class Schemas:
 
     def framed(self, bodies: list[Body], frames: Sequence[bytes | None] = ()) -> list[Body]:
         """Learns the schemas, and leads each body with the frame that came in its header, if one did."""
-        if not any(frames) and self._only_frame(bodies):
+        if not any(frames) and self._share_a_known_frame(bodies):
             return bodies
         refused: dict[bytes, str | None] = {}  # not for longer, since the schema may yet be registered
         return [
@@ -110,22 +110,24 @@ class Schemas:
             return Unreadable("bad_schema", why, base64.b64encode(body))
         return frame + body if header else body
 
-    def _only_frame(self, bodies: Sequence[Any]) -> bytes | None:
-        """The known frame that leads every body, if there is one."""
-        frame = _frame_of(bodies[0]) if bodies and isinstance(bodies[0], bytes) else b""
+    def _share_a_known_frame(self, bodies: Sequence[Any]) -> bool:
         with suppress(TypeError):  # some body is not bytes
-            if frame in self._known and min(bodies).startswith(frame) and max(bodies).startswith(frame):
-                return frame
-        return None
+            if frame := self._first_frame(bodies):
+                return bool(min(bodies).startswith(frame) and max(bodies).startswith(frame))
+        return False
+
+    def _first_frame(self, bodies: Sequence[Body]) -> bytes | None:
+        frame = _frame_of(bodies[0]) if bodies and isinstance(bodies[0], bytes) else b""
+        return frame if frame in self._known else None
 
     def opened(self, messages: Messages) -> Messages:
         """For bodies that are `framed`. It asks the registry nothing."""
         bodies = messages.bodies
         return messages._replace(bodies=_Lazy(self._decoded, bodies), fields=partial(self._fields, bodies))
 
-    def _fields(self, bodies: Sequence[Any], wanted: Wanted) -> dict[str, pa.Array] | None:
-        if (frame := self._only_frame(bodies)) and (known := self._known[frame]):
-            return read_fields(bodies, len(frame), *known, wanted)
+    def _fields(self, bodies: Sequence[Body], wanted: Wanted) -> dict[str, pa.Array] | None:
+        if (frame := self._first_frame(bodies)) and (known := self._known[frame]):
+            return read_fields(bodies, frame, *known, wanted)
         return None
 
     def _decoded(self, body: Body) -> Body:

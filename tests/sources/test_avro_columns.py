@@ -92,11 +92,13 @@ def results(decoder, messages):
     }, rejected
 
 
-def both_ways(registry, schema, bodies):
+def both_ways(registry, schema, bodies, *others):
     """Returns whether they could be read by the column."""
     config = parse_config(CONFIG % registry.url)
     schemas, frame = Schemas(config.sources[0].schema_registry), registry.register(schema)
-    messages = schemas.opened(Messages(schemas.framed([frame + body for body in bodies]), lambda row: {}))
+    messages = schemas.opened(
+        Messages(schemas.framed([*(frame + body for body in bodies), *others]), lambda row: {})
+    )
     decoder, taken = Decoder(config, config.sources[0]), []
 
     def fields(wanted):
@@ -138,6 +140,13 @@ def test_one_damaged_record_is_rejected_alone(registry, damage, row):
     bodies = [avro(parsed, PAIR[1](rng)) for _ in range(COUNT)]
     bodies[row] = damage(bodies[row])
     assert not both_ways(registry, PAIR[0], bodies)
+
+
+@pytest.mark.parametrize("other", [None, b"", b'{"label": 1}', b"\0\0\0\0\x63x"])
+def test_a_message_without_the_schema_is_read_on_its_own(registry, other):
+    rng, parsed = random.Random(0), fastavro.parse_schema(PAIR[0])
+    bodies = [avro(parsed, PAIR[1](rng)) for _ in range(200)]
+    assert both_ways(registry, PAIR[0], bodies) and not both_ways(registry, PAIR[0], bodies, other)
 
 
 @pytest.mark.parametrize(

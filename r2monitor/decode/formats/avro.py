@@ -30,14 +30,17 @@ class _IrregularError(Exception):
 
 
 def read_fields(
-    records: Sequence[bytes], start: int, schema: Any, named: Mapping[str, Any], wanted: Wanted
+    records: Sequence[Any], lead: bytes, schema: Any, named: Mapping[str, Any], wanted: Wanted
 ) -> dict[str, pa.Array] | None:
-    """By path, or None if it gives up. Each record begins at `start`. `named` has the named types."""
+    """By path, or None if it gives up. Each record must be bytes that begin with `lead`.
+
+    `named` has the schema's named types.
+    """
     if not isinstance(schema, dict) or schema["type"] != "record":
         return None
-    walk = _Walk(records, named, wanted)
     try:
-        walk.value(schema, np.arange(len(records)), walk.starts + start, ())
+        walk = _Walk(records, named, wanted)
+        walk.value(schema, np.arange(len(records)), walk.after(lead), ())
     except (_IrregularError, pa.ArrowException, RecursionError):
         return None
     return {text: walk.found[path] for text in wanted.paths if (path := parse_path(text)) in walk.found}
@@ -46,17 +49,24 @@ def read_fields(
 class _Walk:
     """Each step takes some records' `rows` and where each has got to, and returns where each then is."""
 
-    def __init__(self, records: Sequence[bytes], named: Mapping[str, Any], wanted: Wanted) -> None:
-        lengths = np.fromiter(map(len, records), np.int64, len(records))
-        self._ends = lengths.cumsum()
-        self.starts = self._ends - lengths
-        self._data = np.frombuffer(b"".join([*records, bytes(2 * _LONGEST_NUMBER)]), np.uint8)
+    def __init__(self, records: Sequence[Any], named: Mapping[str, Any], wanted: Wanted) -> None:
+        # The last is padding, so that reading a number never passes the end.
+        whole = pa.array([*records, bytes(2 * _LONGEST_NUMBER)], pa.large_binary())
+        _, edges, data = whole.buffers()
+        self._edges, self._data = np.frombuffer(edges, np.int64, len(whole)), np.frombuffer(data, np.uint8)
+        self._ends = self._edges[1:]
         self._named, self._steps_left = named, len(records) // _RECORDS_A_STEP
         self._wanted = set(map(parse_path, wanted.paths))
         self._entered = {path[:depth] for path in self._wanted for depth in range(len(path))}
         others = set(map(parse_path, (*wanted.numbers, *wanted.texts, *wanted.inputs)))
         self._time = {parse_path(wanted.time)} - others if wanted.time else set()
         self.found: dict[Path, pa.Array] = {}
+
+    def after(self, lead: bytes) -> Ints:
+        starts = self._edges[:-1]
+        at = self._past(np.arange(len(starts)), starts, len(lead))
+        _require(all((self._data[place:].take(starts) == byte).all() for place, byte in enumerate(lead)))
+        return at
 
     def value(self, schema: Any, rows: Ints, at: Ints, path: Path | None) -> Ints:
         """`path` is None inside an array or a map."""
@@ -86,7 +96,8 @@ class _Walk:
         return at
 
     def _past(self, rows: Ints, at: Ints, size: Ints | int) -> Ints:
-        _require(np.all((size >= 0) & (size <= self._ends.take(rows) - at)))
+        ends = self._ends if len(rows) == len(self._ends) else self._ends.take(rows)
+        _require(np.all(size >= 0) and np.all(size <= ends - at))
         return at + size
 
     def _long(self, rows: Ints, at: Ints) -> tuple[Ints, Ints]:
