@@ -6,6 +6,7 @@ from pytest import approx
 
 from r2monitor.join.keys import keys_of
 from r2monitor.join.match import MAX_PREDICTIONS
+from r2monitor.join.storage import index
 from tests.support.offline import START
 
 DAY = 86_400
@@ -267,3 +268,15 @@ def test_ids_that_share_a_row_stay_apart(offline, monkeypatch):
     get = daemon.metrics()
     assert (get("pairs_total"), get("residual_mean"), get("rmse")) == (2, 1, 1)
     assert (get.total("join_expired_total"), get.total("join_waiting")) == (3, 1)
+
+
+@pytest.mark.parametrize("count", [1, 40, 5000, 300_000])
+@pytest.mark.parametrize("crowded", [0, 0.3])
+def test_the_index_finds_what_a_plain_search_does(count, crowded):
+    rng = np.random.default_rng(count)
+    keys = rng.integers(2**64, size=count, dtype=np.uint64)
+    keys[rng.random(count) < crowded] = keys[0]  # an id with very many rows upsets the guesses
+    ends = np.array([0, 2**64 - 1], np.uint64)
+    wanted = np.concatenate([keys[::7], rng.integers(2**64, size=3000, dtype=np.uint64), ends])
+    found = index.search(index.entries_for(keys, np.arange(count)), index.prefixes_of(np.sort(wanted)))
+    assert sorted(found) == np.flatnonzero(np.isin(keys >> 32, wanted >> 32)).tolist()

@@ -51,10 +51,13 @@ class ChangedRows:
             self._of(self._before, path) if path else messages.missing
             for path in (fields.first_prediction, fields.label)
         ]
-        self._ids = [self.column(path) for path in fields.id]
+        self._ids = {path: self._column(path) for path in fields.id}
 
     def column(self, path: str) -> Column:
         """The table's column of that name, or else the event's field."""
+        return self._ids.get(path) or self._column(path)
+
+    def _column(self, path: str) -> Column:
         own, events = self._of(self._after, path), self._messages.get(path)
         if events is self._messages.missing:
             return own
@@ -104,7 +107,7 @@ class ChangedRows:
 
     def may_repeat(self) -> Bools:
         """The events with an id, and the updates that do not show the row to have had no label before."""
-        has_id = np.all([has_value(ids) for ids in self._ids], axis=0) if self._ids else False
+        has_id = np.all([has_value(ids) for ids in self._ids.values()], axis=0) if self._ids else False
         may: Bools = has_id | has_value(self._old[1]) | (self._updates & ~has_value(self._before.bodies))
         return may
 

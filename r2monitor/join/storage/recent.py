@@ -22,6 +22,11 @@ class Recent:
         self.due = [END_OF_TIME] * 4
 
     @property
+    def rows(self) -> Table:
+        """With those that have been removed."""
+        return self._rows[: self._count]
+
+    @property
     def row_bytes(self) -> int:
         return self._rows.itemsize
 
@@ -31,8 +36,9 @@ class Recent:
 
     def add(self, rows: Table, due: list[int]) -> None:
         start, end = self._count, self._count + len(rows)
-        kind = r.common_type([self._rows.dtype, rows.dtype]) if start else rows.dtype
-        if kind != self._rows.dtype:
+        if not start and rows.dtype != self._rows.dtype:  # or one long text would widen rows for good
+            self._rows = np.zeros(0, rows.dtype)
+        if (kind := r.common_type([self._rows.dtype, rows.dtype])) != self._rows.dtype:
             self._rows = r.widened(self._rows[:start], kind)
         if end > len(self._rows):
             self._rows, self._is_live = grown(self._rows[:start], 2 * end), grown(self._is_live, 3 * end + 8)

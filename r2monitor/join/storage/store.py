@@ -156,13 +156,13 @@ class Store:
 
         If the disk is full it raises OSError, and every row can still be found.
         """
-        rows, addresses = self.all_of(None)
-        shelves = shelf_of(rows["status"], rows["side"], r.has_long_text(rows))
+        rows, live = self.recent.rows, self.recent.live_numbers()
+        shelves = shelf_of(rows["status"], rows["side"], r.has_long_text(rows)).take(live)
         for shelf in np.flatnonzero(np.bincount(shelves)).tolist():
-            own = np.flatnonzero(shelves == shelf)
+            own = live.compress(shelves == shelf)
             for some in np.array_split(own, -(-len(own) // self._most_rows(rows.itemsize // 2))):
                 self.files.append(self._new_file(shelf, r.take(rows, some)))
-                self.remove(addresses[some])
+                self.recent.remove(some)
         self.recent.clear()
         self._cramped = False
         for group in self._untidy(dead_share):
