@@ -48,3 +48,23 @@ def test_a_restart_does_not_hide_a_silence(offline, crash):
     daemon.wait("10m")
     daemon.restart(crash=crash, down="1h")
     assert findings(daemon) == {"no_labels"}
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_predictions_are_missed_only_while_it_listens(offline, crash):
+    daemon = offline("defaults: {expect_predictions_every: 10m}")
+
+    def missed():
+        return "no_predictions" in daemon.metrics().by("finding", "finding")
+
+    daemon.post([{"id": 1, "prediction": 1}])
+    daemon.restart(crash=crash, down="2h")
+    daemon.wait("9m")
+    assert not missed()
+    daemon.wait("2m")
+    assert missed()
+    daemon.restart(crash=crash, down="2h")
+    assert missed()
+    daemon.post([{"id": 2, "prediction": 1}])
+    daemon.wait("11m")
+    assert missed()

@@ -331,3 +331,10 @@ def test_replay_takes_predictions_alone(tmp_path):
 def test_the_spark_job_refuses_what_moments_cannot_carry(setting):
     with pytest.raises(UserError, match=f"defaults.{setting.partition(':')[0]}: "):
         check_settings(parse_config(f"sources: [{{type: file, path: x}}]\ndefaults: {{{setting}}}"))
+
+
+def test_a_partitions_folder_may_hold_an_input(logs):
+    own = logs("**", "{windows: [1h], inputs: [stops]}")
+    (own.folder / "stops=3").mkdir()
+    own.append("stops=3/0.ndjson", b'{"label": 1, "prediction": 2}\n')
+    assert own.wait()("input_mean", input="stops") == 3

@@ -72,8 +72,8 @@ def present_findings(model: ModelView, now: int) -> list[Finding]:
     found = list(_of_periods(model, [one for one in model.periods if one.end is None], live=True))
     if (quiet := now - (model.last_pair or model.first_seen)) > model.silence + model.downtime:
         found.append(_finding(model, Kind.no_labels, quiet / 1e6))
-    expected = model.settings.expect_predictions_every
-    if expected and (quiet := now - (model.predictions.last or model.first_seen)) > expected:
+    expected, made = model.settings.expect_predictions_every, model.predictions
+    if expected and (quiet := now - (made.last or model.first_seen)) > expected + made.downtime:
         found.append(_finding(model, Kind.no_predictions, quiet / 1e6))
     if model.last_late is not None and now - model.last_late < LATE_SPELL:
         found.append(_finding(model, Kind.late_pairs, model.late_pairs))

@@ -67,6 +67,7 @@ class Monitor:
         """Call it once after a start: the time that the daemon was down is no silence of a stream's."""
         self.flush()
         self._scorer.watcher.resume(stopped, now)
+        self._inputs.resume(stopped, now)
 
     def start_replay(self, whole: Window, foreseen: Mapping[str, int]) -> None:
         """Adds a window over all of a history. Clocks will not tick, and forgotten segments keep scores.

@@ -126,6 +126,7 @@ class PredictionsView(NamedTuple):
 
     total: int
     last: int | None  # wall time
+    downtime: int  # the daemon's own, since then
     span: tuple[int, int] | None  # of their own times
     label_delay: int  # the mean, of late
     blocks_to_learn: dict[str, int]  # by input, before its alarm can fire

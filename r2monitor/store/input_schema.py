@@ -77,6 +77,7 @@ class SavedMade(Struct):
 
     predictions: Array
     arrived: Array
+    downtime: Array
     reached: Array
     block_start: Array
     block_size: Array

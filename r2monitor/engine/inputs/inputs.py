@@ -32,6 +32,7 @@ VALUES, NUMBERS, TEXTS, SUM = range(4)  # the fields of `totals`
 _MADE = blank_row(
     predictions=0,
     arrived=NEVER,  # the wall time of the latest
+    downtime=0,  # the daemon's own, since then
     reached=NEVER,  # the time that the latest had got to
     block_start=NEVER,
     block_size=0,
@@ -104,12 +105,12 @@ class Inputs:
                 self.made["block_size"][model] = 0  # or it would seem to be missing from the open block
 
     def remove_model(self, model: int, keep_counters: bool) -> None:
-        counters = self.made[["predictions", "arrived"]][model].item()
+        counters = self.made[["predictions", "arrived", "downtime"]][model].item()
         self._remove(list(self.watches.of_model[model].values()))
         self.clocks.start(model)
         self.made[model] = _MADE
         if keep_counters:
-            self.made[["predictions", "arrived"]][model] = counters
+            self.made[["predictions", "arrived", "downtime"]][model] = counters
 
     def _remove(self, watches: list[int]) -> None:
         for watch in watches:
@@ -123,7 +124,13 @@ class Inputs:
             group_sizes(model, size) if sizes is None else np.bincount(model, sizes, size).astype(np.int64)
         )
         self.made["predictions"] += counts
-        self.made["arrived"][counts > 0] = now
+        self.made["arrived"][counts > 0], self.made["downtime"][counts > 0] = now, 0
+
+    def resume(self, stopped: int, now: int) -> None:
+        """The daemon was down from `stopped`, or from a model's last prediction if that came later."""
+        known = list(self._models.known)
+        heard = np.maximum(self.made["arrived"][known], self._models.table["first_seen"][known])
+        self.made["downtime"][known] += np.maximum(now - np.maximum(heard, stopped), 0)
 
     def _columns(self, model: Ints) -> Iterator[_Column]:
         watches: dict[str, Ints] = {}

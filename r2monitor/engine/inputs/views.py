@@ -28,6 +28,7 @@ def predictions_view(inputs: Inputs, model: int) -> PredictionsView:
     return PredictionsView(
         total=int(made["predictions"]),
         last=int(made["arrived"]) if made["arrived"] > NEVER else None,
+        downtime=int(made["downtime"]),
         span=(int(clock["oldest"]), int(clock["newest"])) if clock["newest"] > NEVER else None,
         label_delay=round(total / pairs) if pairs else 0,
         blocks_to_learn={one.input: max(READY_BLOCKS - usual_blocks(one), 0) for one in watches},
