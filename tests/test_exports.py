@@ -155,28 +155,25 @@ def by_the_second(table):
     return table.set_column(2, "time", [START - DAY + np.arange(len(table))])
 
 
-@pytest.mark.parametrize("row", [0, 3, 399])
+@pytest.mark.parametrize("changed", [[0], [3], [399], [50, 51, 90]])
 @pytest.mark.parametrize("times", [False, True])
-def test_one_corrected_prediction_counts_once_without_an_id(reader, times, row):
+def test_a_changed_prediction_without_an_id_counts_and_the_doubt_is_said(reader, times, changed):
+    """It may as well be one shop's latest row, in a file of every shop's."""
     rows = history(2, times=times)
-    reader.read([rows, with_prediction(rows, row)], same_name=True)
-    reader.assert_counted(rows)
+    edited = with_prediction(rows, changed)
+    reader.read([rows, edited], same_name=True)
+    reader.assert_counted(pa.concat_tables([rows, edited.take(changed)]))
+    assert "are new or correct an earlier file's" in reader.said
 
 
 @pytest.mark.parametrize("order", [lambda table: table, lambda table: table[::-1]])
-def test_corrected_predictions_are_known_by_their_times_while_the_export_moves_on(reader, order):
-    rows = by_the_second(history(3))
-    reader.read([order(rows.slice(0, 500)), order(with_prediction(rows, [150, 300, 301, 302]).slice(100))])
-    reader.assert_counted(rows)
+def test_rows_that_are_exported_for_a_week_after_their_labels_come(reader, order):
+    """New rows then stand among the old, and often just where others have dropped out."""
+    rows = by_the_second(history(10))
+    labelled = np.arange(len(rows)) // 50 + np.random.default_rng(0).exponential(14, len(rows))
+    reader.read([order(rows.filter((labelled >= day) & (labelled < day + 7))) for day in range(20, 30)])
+    reader.assert_counted(rows.filter((labelled >= 20) & (labelled < 36)))
     assert UNSURE not in reader.said
-
-
-def test_corrections_that_cannot_be_told_from_new_rows_count_and_that_is_said(reader):
-    rows = history(2)
-    corrected = with_prediction(rows, [50, 90])
-    reader.read([rows, corrected])
-    reader.assert_counted(pa.concat_tables([rows, corrected.take([50, 90])]))
-    assert "are new or correct an earlier file's" in reader.said
 
 
 @pytest.mark.parametrize("ids", [False, True])
@@ -204,6 +201,13 @@ def test_each_shops_newest_rows_take_the_place_of_the_next_shops_oldest(reader, 
     shops = [history(60 // per_day, per_day, seed=n) for n in range(5)]
     reader.read([pa.concat_tables(shop.slice(2 * night, 56) for shop in shops) for night in range(3)])
     reader.assert_counted(pa.concat_tables(shops))
+
+
+def test_rows_of_one_date_and_prediction_are_no_corrections_of_a_shared_starts_end(reader):
+    rows = history(1, 900).set_column(1, "prediction", [[5] * 900])
+    rows = rows.set_column(0, "label", [np.random.default_rng(0).random(900)])
+    reader.read([rows.slice(0, 700), pa.concat_tables([rows.slice(0, 500), rows.slice(700)])])
+    reader.assert_counted(rows)
 
 
 def test_a_new_row_in_a_dropped_rows_place_counts_and_the_doubt_is_said(reader):

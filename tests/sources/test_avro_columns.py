@@ -152,6 +152,7 @@ def test_a_message_without_the_schema_is_read_on_its_own(registry, other):
 @pytest.mark.parametrize(
     "output",
     [
+        ("string", lambda rng: '{"value": 1.5}'),
         ({"type": "map", "values": "double"}, lambda rng: {"value": rng.random()}),
         record("Output", [("value", (["double", "string"], lambda rng: rng.choice([1.5, "2"])))]),
         record("Output", [("value", ({"type": "array", "items": "double"}, lambda rng: [1.5]))]),

@@ -1,6 +1,7 @@
 """Reads some fields of many Avro records of one schema, by going through the schema once for them all.
 
-It takes only what it can read just as the records' JSON would be read, and gives up on anything else.
+It gives up on any wanted field that it cannot read just as the record's JSON would be read. Of the other
+fields it checks only the length, whereas fastavro would also reject bad UTF-8 in them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -89,6 +90,7 @@ class _Walk:
             at = self._past(rows, at, schema["size"] if kind == "fixed" else _FIXED[kind])
         else:
             _require(kind in ("int", "long", "enum", "string", "bytes"))
+            _require(kind != "string" or path not in self._entered)  # it may hold JSON
             numbers, start = self._long(rows, at)
             at = self._past(rows, start, numbers) if kind in ("string", "bytes") else start
         if path is not None and path in self._wanted and kind != "null":

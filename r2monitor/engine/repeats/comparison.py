@@ -10,7 +10,7 @@ from r2monitor.core.arrays import Bools, Ints
 from r2monitor.core.batch import NO_TIME
 from r2monitor.engine.repeats import evidence
 from r2monitor.engine.repeats.chance import is_beyond, is_likelier
-from r2monitor.engine.repeats.hashes import ID, Rows, is_half
+from r2monitor.engine.repeats.hashes import ID, Rows, without_label
 from r2monitor.engine.repeats.memory import Memory
 from r2monitor.store.seen_rows import Content, Hashes, Piece
 
@@ -78,10 +78,9 @@ class Comparison:
         if not self.repeated.all() and 2 * self._in_order <= np.count_nonzero(self.repeated):
             self._match_across_files()
         for old in self._olds:
-            if old.by_texts and old.taken.any() and not self.repeated.all():
+            if old.taken.any() and not self.repeated.all():
                 self._match_corrections(old, correctable)
-            if not old.by_ids and old.match.max() >= 0 and not self.repeated.all():
-                self._match_replacements(old, correctable)
+                self.unsure_of_corrections |= self._may_be_edited(old, correctable)
         self.unsure &= not self.repeated.any()
 
     def _accept(self, old: _OldFile, match: Ints) -> None:
@@ -207,11 +206,15 @@ class Comparison:
     def _match_corrections(self, old: _OldFile, correctable: Bools) -> None:
         """A row with a vanished row's time, segments and id (or prediction) is that row corrected."""
         rows, timed = self._rows, self._rows.time.min() > NO_TIME
-        unique = not evidence.share_of_twins(rows.texts) and not evidence.share_of_twins(old.texts)
-        if unique and (old.by_ids or timed):
-            match = self._among_the_rest(old, rows.texts, old.texts)
+        names = (
+            (rows.texts, old.texts)
+            if old.by_texts
+            else (without_label(rows.numbers), without_label(old.numbers))
+        )
+        if old.by_texts and (old.by_ids or timed) and not any(map(evidence.share_of_twins, names)):
+            match = self._among_the_rest(old, *names)
         else:
-            match = evidence.match_in_place(rows.texts, old.texts, old.match)
+            match = evidence.match_in_place(*names, old.match)
             match[self.repeated | old.taken[match]] = -1
         match[self.corrected] = -1
         count, repeated = np.count_nonzero(match >= 0), np.count_nonzero(old.taken)
@@ -222,18 +225,14 @@ class Comparison:
         elif count and not old.by_ids:
             self.unsure_of_corrections = True
 
-    def _match_replacements(self, old: _OldFile, correctable: Bools) -> None:
-        """Where no id or prediction names a row, only its place shows that it corrects a vanished one."""
-        time = self._rows.time
-        place, in_time_order = evidence.replaced(old.match, time, len(old.taken))
+    def _may_be_edited(self, old: _OldFile, correctable: Bools) -> bool:
+        """Whether no row has moved, and yet others stand in the place of some. Only ids could tell why."""
+        known = np.flatnonzero(old.match >= 0)
+        if old.by_ids or (old.match[known] != known).any():
+            return False
+        place = evidence.places(old.match, len(old.taken))
         left = correctable & ~self.repeated & ~self.corrected & (place >= 0)
-        # A row that has gained its label is news, and so is one from after the old file's end.
-        left &= ~old.taken[place] & ~is_half(old.numbers[place]) & self._spanned(old.pieces)
-        only_change = np.count_nonzero(~self.repeated) == np.count_nonzero(~old.taken) == 1
-        sure = left & (in_time_order | only_change)
-        self.corrected |= sure
-        old.taken[place[sure]] = True
-        self.unsure_of_corrections |= bool((left & ~sure).any())
+        return bool((left & ~old.taken[place] & self._spanned(old.pieces)).any())
 
 
 def _by_texts(rows: Rows, piece: Piece) -> bool:

@@ -5,13 +5,14 @@ Rows are given as hashes, and a match is the index of the old row that each new 
 
 import numpy as np
 
-from r2monitor.core.arrays import Bools, Floats, Ints, rank_in_run
+from r2monitor.core.arrays import Floats, Ints, rank_in_run
 from r2monitor.engine.repeats.hashes import RUN, Rows, of_runs
 from r2monitor.store.seen_rows import Hashes
 
 _BRIDGE = 8  # equal rows after one that differs, for a run to go on past that correction
 _LABEL_CHANGES = 8
 _ENOUGH_IN_ORDER = 4  # steps from one shared row to the next
+_FEW_TWINS = 0.01
 _SIEVE = 16  # slots for each wanted hash, in a table that rules out most others without a search
 
 
@@ -109,25 +110,25 @@ def only_in_order(match: Ints, label: Floats) -> Ints:
     return np.where(enough & (np.append(steps, False) | np.append(False, steps)), match, -1)
 
 
-def match_in_place(new: Hashes, old: Hashes, match: Ints) -> Ints:
-    """Matches each single row that `match` left, if an equal one stood between the same neighbours."""
-    before, after = np.append(-1, match[:-1]), np.append(match[1:], -1)
-    place = np.where(before >= 0, before + 1, after - 1)
-    first, last = np.arange(len(new)) == 0, place == len(old) - 1
-    fits = (match < 0) & (place >= 0) & (place < len(old)) & ((before >= 0) | first)
-    fits &= (after == place + 1) | last
-    return np.where(fits & (old[np.where(fits, place, 0)] == new), place, -1)
-
-
-def replaced(match: Ints, time: Ints, old_count: int) -> tuple[Ints, Bools]:
-    """For each row that `match` left, the old row whose place it has between the same neighbours, or -1.
-
-    Also whether its time is strictly between its neighbours' times.
-    """
+def places(match: Ints, old_count: int) -> Ints:
+    """For each row that `match` left, the old row that stood between the same neighbours, or -1."""
     rows, known = np.arange(len(match)), np.flatnonzero(match >= 0)
+    if not len(known):
+        return match.copy()
     following = known.searchsorted(rows)
     before, after = known.take(following - 1, mode="clip"), known.take(following, mode="clip")
     place = rows + match[before] - before
-    closed = np.where(rows < after, place == rows + match[after] - after, place[-1] == old_count - 1)
-    between = np.sign(time - time[before]) * np.sign(time[after] - time) > 0
-    return np.where((match < 0) & closed & (place >= 0), place, -1), between
+    closed = np.where(rows < after, place == rows + match[after] - after, place < old_count)
+    return np.where(
+        (match < 0) & closed & (place >= 0) & ((rows < after) | (place[-1] >= old_count - 1)), place, -1
+    )
+
+
+def match_in_place(new: Hashes, old: Hashes, match: Ints) -> Ints:
+    """Matches each row that `match` left, if an equal one stood between the same neighbours.
+
+    Where rows are often equal, as with one date and one prediction, only a single row counts as in place.
+    """
+    place, known = places(match, len(old)), np.pad(match >= 0, 1, constant_values=True)
+    telling = (known[:-2] & known[2:]) | (share_of_twins(new) <= _FEW_TWINS)
+    return np.where(telling & (old[place] == new), place, -1)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from r2monitor.core.arrays import Bools, Floats, Ints, is_sorted, run_starts
+from r2monitor.core.arrays import Floats, Ints, is_sorted, run_starts
 from r2monitor.core.batch import Batch
 from r2monitor.engine.repeats.chance import chance_of
 from r2monitor.store.seen_rows import Chance, Hashes
@@ -17,7 +17,7 @@ ID, PREDICTION = "", "."  # stand for these among the text fields, since no fiel
 RUN = 32  # rows
 NO_HASHES: Hashes = np.zeros(0, np.uint64)
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-_HALF_A_PAIR = np.uint64(2**63)  # set in the `numbers` of a lone prediction or label
+_UNLABELLED = np.uint64(2**64 - 2**40)  # the bits of `numbers` that a corrected label leaves as they are
 _BYTE_MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
 _TEXT_BYTES = 1024
 _SAMPLE = 256  # rows
@@ -59,16 +59,16 @@ class Rows:
 
 def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array] | None) -> Rows:
     """`texts` are the id and the segments, if they are to be compared."""
-    values = _mixed(_mixed(records.prediction.view(np.uint64) + _ODD) + records.label.view(np.uint64))
+    of_prediction = _mixed(records.prediction.view(np.uint64) + _ODD)
+    values = _mixed(of_prediction + records.label.view(np.uint64))
     models = np.array([xxh3_64_intdigest((name or "").encode()) for name in records.model.values], np.uint64)
     slot = time.view(np.uint64) + (models[0] if len(models) == 1 else models[records.model.codes])
-    numbers = _mixed(values + slot)
-    numbers &= ~_HALF_A_PAIR
+    numbers = values + slot
     if records.id is not None and (lone := np.isnan(records.prediction + records.label)).any():
-        # Half a pair is nothing without its id.
-        numbers[lone] = _mixed(numbers[lone] + _of_texts(records.id)[lone]) | _HALF_A_PAIR
+        numbers[lone] += _of_texts(records.id)[lone]  # half a pair is nothing without its id
         # A row that has gained its label is not a correction of the row without one.
         slot = slot + (np.isnan(records.prediction) + 2 * np.isnan(records.label)).astype(np.uint64) * _ODD
+    numbers = _mixed(numbers) & ~_UNLABELLED | (of_prediction + slot) * _ODD & _UNLABELLED
     given = {name: column for name, column in (texts or {}).items() if column.null_count < len(column)}
     fields = tuple(sorted(given))
     for name in fields:
@@ -79,8 +79,9 @@ def hash_rows(records: Batch, time: Ints, texts: dict[str, pa.Array] | None) -> 
     return Rows(time, *hashes, fields, records.prediction, records.label, given.get(ID))
 
 
-def is_half(numbers: Hashes) -> Bools:
-    return numbers >= _HALF_A_PAIR
+def without_label(numbers: Hashes) -> Hashes:
+    """A short hash of the time, the model and the prediction: enough to compare two rows, not to find one."""
+    return numbers & _UNLABELLED
 
 
 def _mixed(hashes: Hashes) -> Hashes:

@@ -30,7 +30,7 @@ class Memory:
         self._by_file: dict[str, dict[int, None]] = defaultdict(dict)
         self._by_source: dict[str, OrderedDict[int, None]] = defaultdict(OrderedDict)
         self._room = Counter[str]()  # in use, by source
-        # An anchor's low bits pick a slot, which holds its high bits and its piece. The newest piece wins.
+        # An anchor's low bits pick a slot, which holds its next bits and its piece. The newest piece wins.
         self._slot_check, self._slot_piece = np.zeros(_SLOTS, np.uint32), np.zeros(_SLOTS, np.uint32)
         for piece, anchors in store.saved_pieces():
             self._list(piece)
@@ -173,4 +173,4 @@ def _anchors(hashes: Hashes) -> Hashes:
 
 
 def _split(hashes: Hashes) -> tuple[np.ndarray, np.ndarray]:
-    return hashes.view(np.int64) & (_SLOTS - 1), (hashes >> np.uint64(32)).astype(np.uint32)
+    return hashes.view(np.int64) & (_SLOTS - 1), (hashes // _SLOTS).astype(np.uint32)
