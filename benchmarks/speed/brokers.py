@@ -79,7 +79,7 @@ def kafka(run):
             panes = run.peer(work.recent_r2(), avro_panes, broker.address, broker.topic(topic), count)
             sources = broker.source(topic, **as_avro), broker.source("empty", name="unused", **as_avro)
             name = f"Kafka, `format: avro`, {count:,} messages"
-            run.rate(name, count, run.best(_read, run, work, *sources), "fastavro and river panes", panes, 2)
+            run.rate(name, count, run.best(_read, run, work, *sources), "fastavro and river panes", panes, 3)
 
 
 def redis(run):
