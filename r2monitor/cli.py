@@ -184,7 +184,9 @@ def check(
         from r2monitor.apps.sample import describe_sample
 
         ((path, source), *_), notes = files_for(settings, [sample], sources or [])
-        for line in (*notes, *describe_sample(settings, source, path, limit)):
+        for note in notes:
+            print(note)
+        for line in describe_sample(settings, source, path, limit):
             print(line)
 
 
